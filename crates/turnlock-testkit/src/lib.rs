@@ -1,0 +1,23 @@
+//! Real servers and real faults for testing Turnlock.
+//!
+//! The fixtures are synchronous, so they serve any test or program, inside a runtime or not.
+//!
+//! ```
+//! use turnlock_testkit::{Proxy, servers::RedisServer};
+//!
+//! let mut server = RedisServer::start()?;
+//! let proxy = Proxy::start(server.address())?;
+//! let url = format!("redis://{}", proxy.address());
+//!
+//! server.command(&["SET", "a", "1"])?;
+//! server.restart_empty()?;
+//! assert_eq!(server.query::<u64>(&["DBSIZE"])?, 0);
+//! # anyhow::Ok(())
+//! ```
+
+pub mod process;
+mod proxy;
+pub mod servers;
+pub mod wait;
+
+pub use proxy::Proxy;

@@ -1,0 +1,169 @@
+use std::fs;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use redis::{Client, FromRedisValue};
+
+use super::Server;
+use crate::wait::{self, PATIENCE};
+
+const SNAPSHOT: &str = "dump.rdb";
+
+/// A `redis-server` of the caller's own, with persistence off. Dropping it leaves nothing behind.
+#[derive(Debug)]
+pub struct RedisServer {
+    server: Server,
+    config: Vec<(String, String)>,
+}
+
+impl RedisServer {
+    /// Starts a server, and returns once it answers.
+    pub fn start() -> Result<Self> {
+        Self::with_config(&[])
+    }
+
+    /// Starts a server with extra settings, such as `[("requirepass", "secret")]`.
+    pub fn with_config(config: &[(&str, &str)]) -> Result<Self> {
+        let config = config
+            .iter()
+            .map(|&(key, value)| (key.into(), value.into()))
+            .collect();
+        let mut this = Self {
+            server: Server::new()?,
+            config,
+        };
+        this.restart()?;
+        Ok(this)
+    }
+
+    /// `127.0.0.1:PORT`, the same across restarts.
+    pub fn address(&self) -> SocketAddr {
+        self.server.address()
+    }
+
+    /// `redis://127.0.0.1:PORT`, with no password and no options.
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address())
+    }
+
+    /// The server's working folder.
+    pub fn dir(&self) -> &Path {
+        self.server.dir()
+    }
+
+    /// The id of the running process.
+    pub fn pid(&self) -> Result<u32> {
+        Ok(self.server.process()?.id())
+    }
+
+    /// Sends SIGKILL. Connections are refused until a restart.
+    pub fn kill(&mut self) {
+        self.server.kill();
+    }
+
+    /// Sends SIGSTOP: connections stay open, and nothing is answered.
+    pub fn pause(&self) -> Result<()> {
+        self.server.process()?.pause()
+    }
+
+    /// Sends SIGCONT.
+    pub fn resume(&self) -> Result<()> {
+        self.server.process()?.resume()
+    }
+
+    /// Kills the server if it runs, and starts it again with no data.
+    pub fn restart_empty(&mut self) -> Result<()> {
+        self.kill();
+        let snapshot = self.dir().join(SNAPSHOT);
+        if snapshot.exists() {
+            fs::remove_file(snapshot)?;
+        }
+        self.restart()
+    }
+
+    /// Saves the present data, for [`restart_from`](Self::restart_from).
+    pub fn snapshot(&self) -> Result<Vec<u8>> {
+        self.command(&["SAVE"])?;
+        Ok(fs::read(self.dir().join(SNAPSHOT))?)
+    }
+
+    /// Kills the server if it runs, and starts it again with the data of `snapshot`.
+    pub fn restart_from(&mut self, snapshot: &[u8]) -> Result<()> {
+        self.kill();
+        fs::write(self.dir().join(SNAPSHOT), snapshot)?;
+        self.restart()
+    }
+
+    /// Makes this server a replica of the one at `primary`, and waits for the first copy.
+    pub fn replicate(&self, primary: SocketAddr) -> Result<()> {
+        self.command(&[
+            "REPLICAOF",
+            &primary.ip().to_string(),
+            &primary.port().to_string(),
+        ])?;
+        wait::until("the replica has caught up", || {
+            Ok(self.info("master_link_status")? == "up")
+        })
+    }
+
+    /// Runs one command on a new connection, and ignores its reply unless that is an error.
+    pub fn command(&self, words: &[&str]) -> Result<()> {
+        self.query(words)
+    }
+
+    /// Runs one command on a new connection, and reads its reply as a `T`.
+    pub fn query<T: FromRedisValue>(&self, words: &[&str]) -> Result<T> {
+        query(self.address(), self.password(), words)
+            .with_context(|| format!("{words:?} failed at {}", self.address()))
+    }
+
+    /// One field of `INFO`.
+    pub fn info(&self, field: &str) -> Result<String> {
+        let info: redis::InfoDict = self.query(&["INFO", "everything"])?;
+        info.get(field)
+            .with_context(|| format!("INFO has no field {field:?}"))
+    }
+
+    fn password(&self) -> Option<&str> {
+        let setting = self.config.iter().rfind(|(key, _)| key == "requirepass");
+        setting.map(|(_, password)| password.as_str())
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        let address = self.address();
+        let mut command = Command::new("redis-server");
+        command.args([
+            "--bind",
+            &address.ip().to_string(),
+            "--port",
+            &address.port().to_string(),
+        ]);
+        command.args([
+            "--save",
+            "",
+            "--dbfilename",
+            SNAPSHOT,
+            "--repl-diskless-sync-delay",
+            "0",
+        ]);
+        for (key, value) in &self.config {
+            command.arg(format!("--{key}")).arg(value);
+        }
+        let password = self.password().map(str::to_owned);
+        // Unlike PING on some versions, DBSIZE fails while a snapshot is loading.
+        let ready = || query::<()>(address, password.as_deref(), &["DBSIZE"]).is_ok();
+        self.server.launch(&mut command, ready)
+    }
+}
+
+fn query<T: FromRedisValue>(at: SocketAddr, password: Option<&str>, words: &[&str]) -> Result<T> {
+    let client = Client::open((at.ip().to_string(), at.port()))?;
+    let mut connection = client.get_connection_with_timeout(PATIENCE)?;
+    connection.set_read_timeout(Some(PATIENCE))?;
+    if let Some(password) = password {
+        redis::cmd("AUTH").arg(password).exec(&mut connection)?;
+    }
+    Ok(redis::Cmd::new().arg(words).query(&mut connection)?)
+}
