@@ -1,0 +1,143 @@
+//! Real servers to try Turnlock against by hand.
+
+use std::env;
+use std::fs::{File, TryLockError};
+use std::io::{Write, read_to_string};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use turnlock_testkit::process::{Process, ScratchDir};
+use turnlock_testkit::servers::RedisServer;
+use turnlock_testkit::wait;
+
+use crate::command::{build_turnlock, run};
+
+const REDLOCK_VOTERS: usize = 5;
+
+struct Cluster {
+    sqlite: ScratchDir,
+    redis: RedisServer,
+    redlock: Vec<RedisServer>,
+}
+
+impl Cluster {
+    fn start() -> Result<Self> {
+        Ok(Self {
+            sqlite: ScratchDir::new()?,
+            redis: RedisServer::start()?,
+            redlock: (0..REDLOCK_VOTERS)
+                .map(|_| RedisServer::start())
+                .collect::<Result<_>>()?,
+        })
+    }
+
+    fn urls(&self) -> Vec<(&'static str, String)> {
+        let voters: Vec<_> = self
+            .redlock
+            .iter()
+            .map(|it| it.address().to_string())
+            .collect();
+        vec![
+            (
+                "SQLite",
+                format!("sqlite://{}", self.sqlite.path().join("locks.db").display()),
+            ),
+            ("Redis", self.redis.url()),
+            ("Redlock", format!("redlock://{}", voters.join(","))),
+        ]
+    }
+}
+
+/// Runs the servers until Ctrl-C or [`down`].
+pub(crate) fn up() -> Result<()> {
+    let mut pid_file = pid_file()?;
+    if !try_lock(&pid_file)? {
+        bail!(
+            "a cluster is already running from this checkout; `cargo xtask cluster down` stops it"
+        );
+    }
+    pid_file.set_len(0)?;
+    write!(pid_file, "{}", std::process::id())?;
+    run(&mut build_turnlock())?;
+
+    let (stop, stopped) = mpsc::channel();
+    ctrlc::set_handler(move || _ = stop.send(()))?;
+    let cluster = Cluster::start()?;
+    let urls = cluster.urls();
+    let turnlock = build_dir()?.join("turnlock");
+
+    eprintln!("Waiting for the first locks: a new Redis server grants none for 10 s.");
+    let mut probes = Vec::new();
+    for (store, url) in &urls {
+        let args = ["run", "--url", url, "-w", "30", "xtask/ready", "true"];
+        probes.push((store, Process::spawn(Command::new(&turnlock).args(args))?));
+    }
+    for (store, mut probe) in probes {
+        while probe.status()?.is_none() {
+            if stopped.recv_timeout(Duration::from_millis(50)).is_ok() {
+                return Ok(());
+            }
+        }
+        let granted = probe.status()?.is_some_and(|status| status.success());
+        ensure!(granted, "{store} granted no lock");
+    }
+
+    for (store, url) in &urls {
+        println!("export TURNLOCK_URL='{url}'  # {store}");
+    }
+    eprintln!(
+        "\nPaste one into another shell, then try: {} run demo date",
+        turnlock.display()
+    );
+    eprintln!("Ctrl-C or `cargo xtask cluster down` stops the servers.");
+    Ok(stopped.recv()?)
+}
+
+/// Stops a running [`up`], and returns once its servers are gone.
+pub(crate) fn down() -> Result<()> {
+    let pid_file = pid_file()?;
+    if try_lock(&pid_file)? {
+        eprintln!("No cluster is running from this checkout.");
+        return Ok(());
+    }
+    let pid = read_to_string(&pid_file)?
+        .parse()
+        .ok()
+        .and_then(Pid::from_raw);
+    kill_process(
+        pid.context("the cluster is just starting; try again")?,
+        Signal::TERM,
+    )?;
+    wait::until("the cluster has stopped", || try_lock(&pid_file))
+}
+
+/// Where cargo put this program, and so the `turnlock` command too.
+fn build_dir() -> Result<PathBuf> {
+    Ok(env::current_exe()?
+        .parent()
+        .context("xtask is in no folder")?
+        .to_owned())
+}
+
+/// Locked while a cluster runs, so a process id left in it by a dead one is never signalled.
+fn pid_file() -> Result<File> {
+    let path = build_dir()?.join("xtask-cluster.pid");
+    Ok(File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)?)
+}
+
+fn try_lock(file: &File) -> Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
