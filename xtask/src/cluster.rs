@@ -29,23 +29,14 @@ impl Cluster {
         Ok(Self {
             sqlite: ScratchDir::new()?,
             redis: RedisServer::start()?,
-            redlock: (0..REDLOCK_VOTERS)
-                .map(|_| RedisServer::start())
-                .collect::<Result<_>>()?,
+            redlock: (0..REDLOCK_VOTERS).map(|_| RedisServer::start()).collect::<Result<_>>()?,
         })
     }
 
     fn urls(&self) -> Vec<(&'static str, String)> {
-        let voters: Vec<_> = self
-            .redlock
-            .iter()
-            .map(|it| it.address().to_string())
-            .collect();
+        let voters: Vec<_> = self.redlock.iter().map(|it| it.address().to_string()).collect();
         vec![
-            (
-                "SQLite",
-                format!("sqlite://{}", self.sqlite.path().join("locks.db").display()),
-            ),
+            ("SQLite", format!("sqlite://{}", self.sqlite.path().join("locks.db").display())),
             ("Redis", self.redis.url()),
             ("Redlock", format!("redlock://{}", voters.join(","))),
         ]
@@ -56,9 +47,7 @@ impl Cluster {
 pub(crate) fn up() -> Result<()> {
     let mut pid_file = pid_file()?;
     if !try_lock(&pid_file)? {
-        bail!(
-            "a cluster is already running from this checkout; `cargo xtask cluster down` stops it"
-        );
+        bail!("a cluster is already running from this checkout; `cargo xtask cluster down` stops it");
     }
     pid_file.set_len(0)?;
     write!(pid_file, "{}", std::process::id())?;
@@ -89,10 +78,7 @@ pub(crate) fn up() -> Result<()> {
     for (store, url) in &urls {
         println!("export TURNLOCK_URL='{url}'  # {store}");
     }
-    eprintln!(
-        "\nPaste one into another shell, then try: {} run demo date",
-        turnlock.display()
-    );
+    eprintln!("\nPaste one into another shell, then try: {} run demo date", turnlock.display());
     eprintln!("Ctrl-C or `cargo xtask cluster down` stops the servers.");
     Ok(stopped.recv()?)
 }
@@ -104,34 +90,20 @@ pub(crate) fn down() -> Result<()> {
         eprintln!("No cluster is running from this checkout.");
         return Ok(());
     }
-    let pid = read_to_string(&pid_file)?
-        .parse()
-        .ok()
-        .and_then(Pid::from_raw);
-    kill_process(
-        pid.context("the cluster is just starting; try again")?,
-        Signal::TERM,
-    )?;
+    let pid = read_to_string(&pid_file)?.parse().ok().and_then(Pid::from_raw);
+    kill_process(pid.context("the cluster is just starting; try again")?, Signal::TERM)?;
     wait::until("the cluster has stopped", || try_lock(&pid_file))
 }
 
 /// Where cargo put this program, and so the `turnlock` command too.
 fn build_dir() -> Result<PathBuf> {
-    Ok(env::current_exe()?
-        .parent()
-        .context("xtask is in no folder")?
-        .to_owned())
+    Ok(env::current_exe()?.parent().context("xtask is in no folder")?.to_owned())
 }
 
 /// Locked while a cluster runs, so a process id left in it by a dead one is never signalled.
 fn pid_file() -> Result<File> {
     let path = build_dir()?.join("xtask-cluster.pid");
-    Ok(File::options()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path)?)
+    Ok(File::options().read(true).write(true).create(true).truncate(false).open(path)?)
 }
 
 fn try_lock(file: &File) -> Result<bool> {

@@ -7,9 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 pub(crate) fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("xtask is inside the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }
 
 pub(crate) fn cargo(args: &[&str]) -> Command {
@@ -31,16 +29,9 @@ pub(crate) fn build_turnlock() -> Command {
 
 /// Runs `command` to its end, and fails unless it succeeds.
 pub(crate) fn run(command: &mut Command) -> Result<()> {
-    let words = [command.get_program()]
-        .into_iter()
-        .chain(command.get_args());
-    let shown = words
-        .map(|word| word.to_string_lossy())
-        .collect::<Vec<_>>()
-        .join(" ");
-    let status = command
-        .status()
-        .with_context(|| format!("cannot run `{shown}`"))?;
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let shown = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let status = command.status().with_context(|| format!("cannot run `{shown}`"))?;
     ensure!(status.success(), "`{shown}` ended with {status}");
     Ok(())
 }

@@ -14,21 +14,9 @@ struct Need {
 }
 
 const NEEDS: &[Need] = &[
-    Need {
-        program: "redis-server",
-        package: "redis-server",
-        service: Some("redis-server"),
-    },
-    Need {
-        program: "faketime",
-        package: "faketime",
-        service: None,
-    },
-    Need {
-        program: "flock",
-        package: "util-linux",
-        service: None,
-    },
+    Need { program: "redis-server", package: "redis-server", service: Some("redis-server") },
+    Need { program: "faketime", package: "faketime", service: None },
+    Need { program: "flock", package: "util-linux", service: None },
 ];
 
 fn is_installed(program: &str) -> bool {
@@ -36,10 +24,7 @@ fn is_installed(program: &str) -> bool {
 }
 
 fn missing() -> Vec<&'static Need> {
-    NEEDS
-        .iter()
-        .filter(|need| !is_installed(need.program))
-        .collect()
+    NEEDS.iter().filter(|need| !is_installed(need.program)).collect()
 }
 
 /// Fails, naming what to install, unless every program is there.
@@ -50,11 +35,7 @@ pub(crate) fn require_programs() -> Result<()> {
     } else {
         "install them with this system's package manager"
     };
-    ensure!(
-        programs.is_empty(),
-        "the tests need these on PATH: {}; {fix}",
-        programs.join(", ")
-    );
+    ensure!(programs.is_empty(), "the tests need these on PATH: {}; {fix}", programs.join(", "));
     Ok(())
 }
 
@@ -66,12 +47,7 @@ pub(crate) fn missing_programs() -> Result<()> {
     }
     run(as_root("apt-get").arg("update"))?;
     for need in missing {
-        run(as_root("apt-get").args([
-            "install",
-            "--yes",
-            "--no-install-recommends",
-            need.package,
-        ]))?;
+        run(as_root("apt-get").args(["install", "--yes", "--no-install-recommends", need.package]))?;
         // The tests start servers of their own. Nobody asked for one that runs at every boot.
         if let Some(service) = need.service {
             run(as_root("service").args([service, "stop"]))?;

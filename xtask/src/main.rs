@@ -56,9 +56,7 @@ fn perform(task: Task) -> Result<()> {
     match task {
         Task::Test { install } => test(install),
         Task::Cluster { action: None } => cluster::up(),
-        Task::Cluster {
-            action: Some(ClusterAction::Down),
-        } => cluster::down(),
+        Task::Cluster { action: Some(ClusterAction::Down) } => cluster::down(),
         Task::Bench { args } => {
             run(build_turnlock().arg("--release"))?;
             run(cargo(&["run", "--release", "--package", "turnlock-benches", "--"]).args(args))
@@ -71,12 +69,7 @@ fn test(install: bool) -> Result<()> {
         install::missing_programs()?;
     }
     install::require_programs()?;
-    run(&mut cargo(&[
-        "test",
-        "--workspace",
-        "--all-features",
-        "--no-fail-fast",
-    ]))?;
+    run(&mut cargo(&["test", "--workspace", "--all-features", "--no-fail-fast"]))?;
     for entry in fs::read_dir(workspace().join("crates/turnlock/examples"))? {
         let path = entry?.path();
         run(cargo(&["run", "--all-features", "--example"]).args(path.file_stem()))?;

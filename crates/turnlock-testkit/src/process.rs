@@ -55,10 +55,7 @@ impl Process {
             .process_group(watchdog.0.id().cast_signed())
             .spawn()
             .with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        Ok(Self {
-            child,
-            _watchdog: watchdog,
-        })
+        Ok(Self { child, _watchdog: watchdog })
     }
 
     /// The process id.
@@ -120,10 +117,7 @@ impl ScratchDir {
         // A server that is being killed at the same moment may still write one more file.
         let script = r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
         let watchdog = Watchdog::start(script, dir.path().as_os_str())?;
-        Ok(Self {
-            dir,
-            _watchdog: watchdog,
-        })
+        Ok(Self { dir, _watchdog: watchdog })
     }
 
     /// Where the folder is.

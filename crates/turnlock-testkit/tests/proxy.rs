@@ -34,13 +34,11 @@ impl Counter {
     }
 
     fn hears_nothing(&mut self) -> bool {
-        self.reply(MOMENT)
-            .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        self.reply(MOMENT).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 
     fn is_reset(&mut self) -> bool {
-        self.reply(wait::PATIENCE)
-            .is_err_and(|error| error.kind() == ErrorKind::ConnectionReset)
+        self.reply(wait::PATIENCE).is_err_and(|error| error.kind() == ErrorKind::ConnectionReset)
     }
 }
 
@@ -80,9 +78,7 @@ fn a_request_whose_reply_is_swallowed_is_applied() -> Result<()> {
     let (server, proxy, mut counter) = start()?;
     proxy.swallow_replies();
     counter.send()?;
-    wait::until("it is applied", || {
-        Ok(server.query::<u8>(&["GET", "n"])? == 2)
-    })?;
+    wait::until("it is applied", || Ok(server.query::<u8>(&["GET", "n"])? == 2))?;
     assert!(counter.hears_nothing());
     proxy.heal();
     assert_eq!(Counter::connect(&proxy)?.increment()?, 3);

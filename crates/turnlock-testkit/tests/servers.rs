@@ -68,8 +68,6 @@ fn killing_the_owner_leaves_nothing() -> Result<()> {
 
     owner.kill()?;
     owner.wait()?;
-    wait::until("the server is gone", || {
-        Ok(TcpStream::connect(address).is_err())
-    })?;
+    wait::until("the server is gone", || Ok(TcpStream::connect(address).is_err()))?;
     wait::until("its folder is gone", || Ok(!Path::new(dir).exists()))
 }

@@ -62,12 +62,7 @@ impl Proxy {
         let thread = thread::Builder::new().name("proxy".into()).spawn(move || {
             relay::serve(listener, watcher, &log).expect("the proxy failed");
         })?;
-        Ok(Self {
-            address,
-            network,
-            arrivals,
-            thread: Some(thread),
-        })
+        Ok(Self { address, network, arrivals, thread: Some(thread) })
     }
 
     /// Where clients connect.
@@ -112,20 +107,17 @@ impl Proxy {
 
     /// Resets the connections that are open now, and loses the bytes in flight.
     pub fn reset(&self) {
-        self.network
-            .send_modify(|network| network.reset_below = self.connections());
+        self.network.send_modify(|network| network.reset_below = self.connections());
     }
 
     /// Silences for good the connections that are open now, like a firewall that forgot them.
     pub fn silence_connections(&self) {
-        self.network
-            .send_modify(|network| network.silent_below = self.connections());
+        self.network.send_modify(|network| network.silent_below = self.connections());
     }
 
     /// Gives the address to another server, and resets the connections to the old one.
     pub fn move_to(&self, upstream: SocketAddr) {
-        self.network
-            .send_modify(|network| network.upstream = upstream);
+        self.network.send_modify(|network| network.upstream = upstream);
         self.reset();
     }
 
@@ -140,8 +132,7 @@ impl Proxy {
     }
 
     fn inject(&self, change: impl FnOnce(&mut Faults)) {
-        self.network
-            .send_modify(|network| change(&mut network.faults));
+        self.network.send_modify(|network| change(&mut network.faults));
     }
 }
 

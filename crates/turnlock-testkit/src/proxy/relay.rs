@@ -27,9 +27,7 @@ pub(super) fn serve(
     network: watch::Receiver<Network>,
     arrivals: &Mutex<Vec<Instant>>,
 ) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let listener = TcpListener::from_std(listener)?;
         loop {
@@ -38,10 +36,7 @@ pub(super) fn serve(
                 () = until(&network, |now| now.closed) => return Ok(()),
             };
             let mut arrivals = arrivals.lock();
-            let connection = Connection {
-                number: arrivals.len(),
-                network: network.clone(),
-            };
+            let connection = Connection { number: arrivals.len(), network: network.clone() };
             arrivals.push(Instant::now());
             tokio::spawn(connection.run(client));
         }
@@ -105,9 +100,7 @@ impl Connection {
                 };
                 deaf |= direction == Direction::Reply && faults.swallowing;
                 if !deaf {
-                    let _ = wire
-                        .send((Instant::now() + delay, buffer[..length].to_vec()))
-                        .await;
+                    let _ = wire.send((Instant::now() + delay, buffer[..length].to_vec())).await;
                 }
             }
             Ok(())
@@ -128,9 +121,6 @@ impl Connection {
     }
 
     async fn passable(&self) {
-        until(&self.network, |now| {
-            !now.faults.dropping && self.number >= now.silent_below
-        })
-        .await;
+        until(&self.network, |now| !now.faults.dropping && self.number >= now.silent_below).await;
     }
 }

@@ -19,16 +19,10 @@ impl Port {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
         socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())?;
-        let address = socket
-            .local_addr()?
-            .as_socket()
-            .context("not an IP address")?;
+        let address = socket.local_addr()?.as_socket().context("not an IP address")?;
         // Only Linux lets a listener share its address with a socket that is merely bound.
         let reservation = cfg!(target_os = "linux").then_some(socket);
-        Ok(Self {
-            address,
-            _reservation: reservation,
-        })
+        Ok(Self { address, _reservation: reservation })
     }
 
     /// `127.0.0.1:PORT`.

@@ -26,14 +26,8 @@ impl RedisServer {
 
     /// Starts a server with extra settings, such as `[("requirepass", "secret")]`.
     pub fn with_config(config: &[(&str, &str)]) -> Result<Self> {
-        let config = config
-            .iter()
-            .map(|&(key, value)| (key.into(), value.into()))
-            .collect();
-        let mut this = Self {
-            server: Server::new()?,
-            config,
-        };
+        let config = config.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        let mut this = Self { server: Server::new()?, config };
         this.restart()?;
         Ok(this)
     }
@@ -98,14 +92,8 @@ impl RedisServer {
 
     /// Makes this server a replica of the one at `primary`, and waits for the first copy.
     pub fn replicate(&self, primary: SocketAddr) -> Result<()> {
-        self.command(&[
-            "REPLICAOF",
-            &primary.ip().to_string(),
-            &primary.port().to_string(),
-        ])?;
-        wait::until("the replica has caught up", || {
-            Ok(self.info("master_link_status")? == "up")
-        })
+        self.command(&["REPLICAOF", &primary.ip().to_string(), &primary.port().to_string()])?;
+        wait::until("the replica has caught up", || Ok(self.info("master_link_status")? == "up"))
     }
 
     /// Runs one command on a new connection, and ignores its reply unless that is an error.
@@ -122,8 +110,7 @@ impl RedisServer {
     /// One field of `INFO`.
     pub fn info(&self, field: &str) -> Result<String> {
         let info: redis::InfoDict = self.query(&["INFO", "everything"])?;
-        info.get(field)
-            .with_context(|| format!("INFO has no field {field:?}"))
+        info.get(field).with_context(|| format!("INFO has no field {field:?}"))
     }
 
     fn password(&self) -> Option<&str> {
@@ -134,20 +121,8 @@ impl RedisServer {
     fn restart(&mut self) -> Result<()> {
         let address = self.address();
         let mut command = Command::new("redis-server");
-        command.args([
-            "--bind",
-            &address.ip().to_string(),
-            "--port",
-            &address.port().to_string(),
-        ]);
-        command.args([
-            "--save",
-            "",
-            "--dbfilename",
-            SNAPSHOT,
-            "--repl-diskless-sync-delay",
-            "0",
-        ]);
+        command.args(["--bind", &address.ip().to_string(), "--port", &address.port().to_string()]);
+        command.args(["--save", "", "--dbfilename", SNAPSHOT, "--repl-diskless-sync-delay", "0"]);
         for (key, value) in &self.config {
             command.arg(format!("--{key}")).arg(value);
         }

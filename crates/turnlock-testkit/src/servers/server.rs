@@ -21,11 +21,7 @@ pub struct Server {
 impl Server {
     /// Reserves a port and a folder. Nothing runs until [`launch`](Self::launch).
     pub fn new() -> Result<Self> {
-        Ok(Self {
-            process: None,
-            port: Port::reserve()?,
-            dir: ScratchDir::new()?,
-        })
+        Ok(Self { process: None, port: Port::reserve()?, dir: ScratchDir::new()? })
     }
 
     /// Where the server is to listen.
@@ -46,9 +42,8 @@ impl Server {
         let log = File::create(&log_path)?;
         command.current_dir(self.dir()).stdin(Stdio::null());
         command.stdout(log.try_clone()?).stderr(log);
-        let mut process = Process::spawn(command).with_context(|| {
-            format!("is {program} installed? `cargo xtask test --install` installs it")
-        })?;
+        let mut process = Process::spawn(command)
+            .with_context(|| format!("is {program} installed? `cargo xtask test --install` installs it"))?;
         wait::until("it answers", || match process.status()? {
             Some(status) => bail!("it ended with {status}"),
             None => Ok(ready()),

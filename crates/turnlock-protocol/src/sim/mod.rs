@@ -1,0 +1,109 @@
+//! A seeded model check of the real [`Client`](crate::client::Client) and the
+//! real [`Table`](crate::voter::Table): faults, then healing, then a check that
+//! everybody is served. A failure prints its seed.
+//!
+//! `TURNLOCK_SIM_SEEDS=N` runs `N` schedules of each kind; `TURNLOCK_SIM_SEED=S` replays one.
+
+mod network;
+mod referee;
+mod world;
+
+use std::ops::Range;
+
+use self::referee::Violation;
+use self::world::{Scenario, World};
+use crate::Mode;
+use crate::mistake::{MADE, Mistake};
+
+const EXCLUSIVE: Scenario =
+    Scenario { voters: 3, modes: &[Mode::Exclusive], forgets: true, cools: false, revokes: false };
+
+const MIXED: Scenario = Scenario {
+    modes: &[Mode::Exclusive, Mode::Shared, Mode::Shared, Mode::Limited(2)],
+    revokes: true,
+    ..EXCLUSIVE
+};
+
+fn seeds() -> Range<u64> {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    match number("TURNLOCK_SIM_SEED") {
+        Some(seed) => seed..seed + 1,
+        None => 0..number("TURNLOCK_SIM_SEEDS").unwrap_or(400),
+    }
+}
+
+fn holds(scenario: Scenario) {
+    for seed in seeds() {
+        if let Err(violation) = World::new(scenario, seed).run() {
+            panic!("seed {seed}: {violation:?}");
+        }
+    }
+}
+
+fn is_caught(mistake: Mistake, scenario: Scenario, expected: fn(&Violation) -> bool) {
+    MADE.set(Some(mistake));
+    let caught =
+        (0..5_000).find(|&seed| World::new(scenario, seed).run().is_err_and(|found| expected(&found)));
+    MADE.set(None);
+    let seed = caught.expect("no schedule showed the mistake");
+    println!("{mistake:?} is caught by seed {seed}");
+    World::new(scenario, seed).run().expect("the same seed is fine without the mistake");
+}
+
+fn two_holders(violation: &Violation) -> bool {
+    matches!(violation, Violation::Overlap)
+}
+
+#[test]
+fn exclusive_locks_on_three_voters() {
+    holds(EXCLUSIVE);
+}
+
+#[test]
+fn limited_locks_on_three_voters() {
+    holds(Scenario { modes: &[Mode::Limited(2)], ..EXCLUSIVE });
+}
+
+#[test]
+fn all_kinds_on_one_three_and_five_voters() {
+    for voters in [1, 3, 5] {
+        holds(Scenario { voters, ..MIXED });
+    }
+}
+
+#[test]
+fn cooldowns_keep_grants_apart() {
+    holds(Scenario { cools: true, forgets: false, ..MIXED });
+    holds(Scenario { cools: true, ..MIXED });
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    assert_eq!(World::new(MIXED, 7).run().unwrap(), World::new(MIXED, 7).run().unwrap());
+}
+
+#[test]
+fn catches_a_missing_grace() {
+    is_caught(Mistake::NoGrace, EXCLUSIVE, two_holders);
+}
+
+#[test]
+fn catches_reclaiming_a_vote_never_had() {
+    is_caught(Mistake::ReclaimAnywhere, EXCLUSIVE, two_holders);
+}
+
+#[test]
+fn catches_a_record_made_without_the_vote() {
+    let scenario = Scenario { forgets: false, ..EXCLUSIVE };
+    is_caught(Mistake::RecordWithoutVote, scenario, |found| matches!(found, Violation::FallingToken));
+}
+
+#[test]
+fn catches_counting_a_lapsed_vote_again() {
+    is_caught(Mistake::ReviveVote, EXCLUSIVE, two_holders);
+}
+
+#[test]
+fn catches_a_renewal_that_extends_a_forgotten_vote() {
+    is_caught(Mistake::RenewalExtends, EXCLUSIVE, two_holders);
+}

@@ -1,0 +1,284 @@
+//! Clients, their tasks and voters, stepped from one event to the next.
+
+use std::ops::Bound;
+use std::task::{Poll, Waker};
+
+use fastrand::Rng;
+
+use super::network::{Drifting, LEASE, Message, Network, Packet};
+use super::referee::{self, Grant, Violation};
+use crate::client::{Client, Patience, RequestId};
+use crate::voter::{Now, Table};
+use crate::*;
+
+const CLIENTS: usize = 3;
+const TASKS: usize = 2;
+const HEALS_AT: u64 = 12 * LEASE;
+/// Packets held up, a pause, a grace and a dead claim can each still be in the way.
+const SERVED_BY: u64 = HEALS_AT + 10 * LEASE;
+const COOLDOWN: u64 = LEASE / 2;
+
+#[derive(Clone, Copy)]
+pub(super) struct Scenario {
+    pub(super) voters: usize,
+    pub(super) modes: &'static [Mode],
+    pub(super) forgets: bool,
+    pub(super) cools: bool,
+    pub(super) revokes: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Doing {
+    Nothing,
+    Waiting { id: RequestId, mode: Mode, since: u64, cools: bool },
+    Holding { id: RequestId, mode: Mode, lost: bool },
+    Done,
+}
+
+struct Host {
+    client: Client,
+    clock: Drifting,
+    paused_until: u64,
+    /// What each task does, and when it moves on by itself.
+    tasks: [(Doing, u64); TASKS],
+}
+
+struct Store {
+    table: Table,
+    backup: Table,
+    clock: Drifting,
+    wall_offset: u64,
+}
+
+impl Store {
+    fn now(&self, now: u64) -> Now {
+        Now { time: VoterTime(self.clock.read(now)), wall: WallTime((1 << 50) + self.wall_offset + now) }
+    }
+}
+
+pub(super) struct World {
+    scenario: Scenario,
+    rng: Rng,
+    now: u64,
+    next_fault: u64,
+    network: Network,
+    hosts: Vec<Host>,
+    stores: Vec<Store>,
+    history: Vec<Grant>,
+}
+
+impl World {
+    pub(super) fn new(scenario: Scenario, seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let settings = Settings { grace: Micros(LEASE), voters: u64::from(scenario.voters > 1) };
+        let hosts = (0..CLIENTS).map(|id| Host {
+            client: Client::new(ClientId(id as u64), Process::default(), settings, scenario.voters),
+            clock: Drifting::new(&mut rng),
+            paused_until: 0,
+            tasks: [(Doing::Nothing, 0); TASKS],
+        });
+        let hosts = hosts.collect();
+        let skew = [1, LEASE / 100, LEASE * 9 / 10][rng.usize(..3)];
+        let stores = (0..scenario.voters).map(|_| {
+            let table = Table::new(VoterId(rng.u64(..)));
+            Store {
+                backup: table.clone(),
+                table,
+                clock: Drifting::new(&mut rng),
+                wall_offset: rng.u64(..skew),
+            }
+        });
+        let stores = stores.collect();
+        let network = Network::new(rng.fork());
+        Self { scenario, rng, now: 0, next_fault: LEASE, network, hosts, stores, history: Vec::new() }
+    }
+
+    /// Runs to the end, and returns the grants.
+    pub(super) fn run(mut self) -> Result<Vec<Grant>, Violation> {
+        while let Some(next) = self.next_event() {
+            self.now = next.max(self.now);
+            let unserved = |host: &Host| host.tasks.iter().any(|(doing, _)| !matches!(doing, Doing::Done));
+            if self.now > SERVED_BY && self.hosts.iter().any(unserved) {
+                return Err(Violation::Starved);
+            } else if self.now > 2 * SERVED_BY {
+                return Err(Violation::LeftBehind);
+            }
+            if self.now >= self.next_fault {
+                self.fault();
+            }
+            while let Some(packet) = self.network.receive(self.now) {
+                self.deliver(packet);
+            }
+            for client in 0..CLIENTS {
+                self.step(client)?;
+            }
+        }
+        for store in &mut self.stores {
+            let later = store.now(self.now + 2 * LEASE);
+            // The first sweep may begin past the name.
+            (0..2).for_each(|_| store.table.sweep(10, later));
+            if store.table.listings(Bound::Unbounded, later).next().is_some() {
+                return Err(Violation::LeftBehind);
+            }
+        }
+        self.hosts
+            .iter()
+            .all(|host| host.client.is_idle())
+            .then_some(self.history)
+            .ok_or(Violation::LeftBehind)
+    }
+
+    fn next_event(&self) -> Option<u64> {
+        let hosts = self.hosts.iter().flat_map(|host| {
+            let tick = host.client.next_tick().map(|due| host.clock.when(due.0));
+            host.tasks.iter().map(|&(_, at)| at).chain(tick).map(|at| at.max(host.paused_until))
+        });
+        hosts.chain(self.network.next_arrival()).chain([self.next_fault]).min().filter(|&at| at < u64::MAX)
+    }
+
+    fn fault(&mut self) {
+        if self.now >= HEALS_AT {
+            self.next_fault = u64::MAX;
+            return self.network.heal();
+        }
+        self.next_fault = HEALS_AT.min(self.now + self.rng.u64(..LEASE / 2));
+        let (client, voter) = (self.rng.usize(..CLIENTS), self.rng.usize(..self.stores.len()));
+        let until = self.now + self.rng.u64(..2 * LEASE);
+        let store = &mut self.stores[voter];
+        match self.rng.u8(..16) {
+            0..=1 if self.scenario.forgets => store.table = Table::new(VoterId(self.rng.u64(..))),
+            2 if self.scenario.forgets => {
+                store.table = store.backup.clone();
+                store.table.forget(store.now(self.now));
+            }
+            3 => store.backup = store.table.clone(),
+            4 => self.hosts[client].paused_until = until,
+            5 => self.hosts[client].client.failed(voter, false, ClientTime(0)),
+            6 if self.scenario.revokes => self.revoke(client, voter),
+            _ => self.network.cut(client, voter, until),
+        }
+    }
+
+    fn revoke(&mut self, client: usize, voter: usize) {
+        let store = &self.stores[voter];
+        let listings =
+            store.table.listings(Bound::Unbounded, store.now(self.now)).flat_map(|(_, listing)| listing);
+        let Some(first) = listings.flat_map(|listing| listing.claims).find(|claim| claim.vote.is_some())
+        else {
+            return;
+        };
+        let entries = vec![Entry { name: "x".into(), op: Op::Revoke(first.ticket) }];
+        let batch = Batch { entries, ..self.hosts[client].client.probe(ClientTime(0)) };
+        for voter in 0..self.stores.len() {
+            self.network.send(Packet { client, voter, message: Message::Batch(batch.clone()) }, self.now);
+        }
+    }
+
+    fn deliver(&mut self, packet: Packet) {
+        let Packet { client, voter, .. } = packet;
+        let host = &mut self.hosts[client];
+        let time = ClientTime(host.clock.read(self.now));
+        match packet.message {
+            Message::Batch(batch) => {
+                let store = &mut self.stores[voter];
+                let (answer, pushes) = store.table.apply(&batch, store.now(self.now));
+                store.table.sweep(1, store.now(self.now));
+                self.network
+                    .send(Packet { client, voter, message: Message::Answer(batch, answer) }, self.now);
+                for notice in pushes {
+                    let client = notice.ticket.client.0 as usize;
+                    self.network.send(Packet { client, voter, message: Message::Push(notice) }, self.now);
+                }
+            }
+            _ if self.now < host.paused_until => self.network.deliver_at(packet, host.paused_until),
+            Message::Answer(batch, answer) => host.client.answered(voter, &batch, answer, time),
+            Message::Push(notice) => host.client.pushed(voter, notice, time),
+        }
+    }
+
+    fn step(&mut self, client: usize) -> Result<(), Violation> {
+        if self.now < self.hosts[client].paused_until {
+            return Ok(());
+        }
+        let time = ClientTime(self.hosts[client].clock.read(self.now));
+        self.hosts[client].client.tick(time);
+        // Twice, since a later task can hand the lock to an earlier one.
+        for task in (0..TASKS).chain(0..TASKS) {
+            self.hosts[client].tasks[task] = self.step_task(client, task, time)?;
+        }
+        let host = &mut self.hosts[client];
+        host.client.woken().for_each(drop);
+        for voter in 0..self.stores.len() {
+            while let Some(batch) = host.client.next_batch(voter, time) {
+                self.network.send(Packet { client, voter, message: Message::Batch(batch) }, self.now);
+            }
+        }
+        Ok(())
+    }
+
+    fn step_task(&mut self, client: usize, task: usize, time: ClientTime) -> Result<(Doing, u64), Violation> {
+        let (doing, at) = self.hosts[client].tasks[task];
+        let (now, healed) = (self.now, self.now >= HEALS_AT);
+        let engine = &mut self.hosts[client].client;
+        let rest = (Doing::Nothing, now + self.rng.u64(..LEASE / 4));
+        Ok(match doing {
+            Doing::Nothing if now >= at => {
+                let mode = self.scenario.modes[self.rng.usize(..self.scenario.modes.len())];
+                let cools = self.scenario.cools && self.rng.bool();
+                let terms = Terms {
+                    mode,
+                    lease: Micros(LEASE),
+                    cooldown: cools.then_some(Micros(COOLDOWN)),
+                    label: None,
+                };
+                let patience = if !healed && self.rng.u8(..6) == 0 { Patience::Try } else { Patience::Wait };
+                let cancels =
+                    if !healed && self.rng.u8(..6) == 0 { now + self.rng.u64(..LEASE) } else { u64::MAX };
+                let id = engine.request("x".into(), terms, patience, time);
+                (Doing::Waiting { id, mode, since: now, cools }, cancels)
+            }
+            Doing::Waiting { id, mode, since, cools } => match engine.poll_grant(id, Waker::noop(), time) {
+                Poll::Pending if now < at => (doing, at),
+                Poll::Ready(Ok(Some(token))) => {
+                    // A voter that forgets may forget a cooldown too.
+                    let cools_until =
+                        if cools && !self.scenario.forgets { since + COOLDOWN * 99 / 100 } else { 0 };
+                    self.granted(Grant { mode, token, at: now, cools_until })?;
+                    let longest =
+                        if healed { LEASE / 10 } else { [100, LEASE / 10, 3 * LEASE][self.rng.usize(..3)] };
+                    (Doing::Holding { id, mode, lost: false }, now + self.rng.u64(..longest))
+                }
+                _ => {
+                    engine.finish(id, time);
+                    rest
+                }
+            },
+            Doing::Holding { id, .. } if now >= at => {
+                engine.finish(id, time);
+                if healed { (Doing::Done, u64::MAX) } else { rest }
+            }
+            Doing::Holding { id, mode, lost } => match engine.remaining(id, time) {
+                Ok(_) if lost => return Err(Violation::HeldAfterLoss),
+                remaining => (Doing::Holding { id, mode, lost: remaining.is_err() }, at),
+            },
+            Doing::Nothing | Doing::Done => (doing, at),
+        })
+    }
+
+    /// Asks every guard, those of paused clients too, whether it is held.
+    fn granted(&mut self, grant: Grant) -> Result<(), Violation> {
+        let mut held = Vec::new();
+        for host in &self.hosts {
+            for &(doing, _) in &host.tasks {
+                if let Doing::Holding { id, mode, .. } = doing
+                    && host.client.remaining(id, ClientTime(host.clock.read(self.now))).is_ok()
+                {
+                    held.push(mode);
+                }
+            }
+        }
+        referee::check(grant, &held, &self.history)?;
+        self.history.push(grant);
+        Ok(())
+    }
+}
