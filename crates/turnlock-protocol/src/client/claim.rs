@@ -5,7 +5,7 @@ use super::request::State;
 use super::tally::Tally;
 use super::timer::RESEND;
 use super::turn::Turn;
-use super::{Client, Failure, Patience, RequestId, Roster, remove_and_shrink};
+use super::{Client, Failure, Health, Patience, RequestId, Roster, remove_and_shrink};
 use crate::{ClientTime, Mode, Name, Obstacle, Stamp, Standing, Terms, Token};
 
 #[derive(Debug)]
@@ -157,7 +157,10 @@ impl Client {
         let Phase::Leaving { releaser, blocking } = &mut claim.phase else { return };
         let present = claim.tally.seats.iter().filter(|seat| seat.present).count();
         let (mut confirmed, due) = (None, claim.due);
-        if *blocking && !self.roster.denies(present) {
+        // A voter that is down never had the claim, but it cannot vote for the next one either.
+        let voters = claim.tally.seats.iter().zip(self.roster.health());
+        let free = voters.filter(|(seat, health)| !seat.present && matches!(health, Health::Up { .. })).count();
+        if *blocking && (present == 0 || free >= self.roster.majority()) {
             *blocking = false;
             self.leaving.blocking -= 1;
             confirmed = releaser.take();

@@ -67,7 +67,11 @@ impl Marker {
     pub fn forget(&mut self, now: Now) {
         let grace = self.settings.grace;
         self.epoch += 1;
-        self.grace_until = if Mistake::NoGrace.is_made() { now.time } else { now.time + grace };
+        // With no grace, a clock that reads lower later must not find one.
+        let none = grace == Micros::ZERO || Mistake::NoGrace.is_made();
+        self.grace_until = if none { VoterTime::default() } else { now.time + grace };
+        // Other settings could cut this grace short, and would leave the floor ahead of the clock.
+        self.quiet_at = self.quiet_at.max(self.grace_until);
         // The ceiling at the end of the grace is above any token that was forgotten.
         self.floor = self.floor.max(Now { wall: now.wall + grace, ..now }.ceiling());
     }
