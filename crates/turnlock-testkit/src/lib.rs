@@ -1,4 +1,4 @@
-//! Real servers and real faults for testing Turnlock.
+//! Real servers and real faults for testing Turnlock, and the [`conformance`](mod@conformance) suite.
 //!
 //! The fixtures are synchronous, so they serve any test or program, inside a runtime or not.
 //!
@@ -15,9 +15,11 @@
 //! # anyhow::Ok(())
 //! ```
 
+pub mod conformance;
 pub mod process;
 mod proxy;
 pub mod servers;
 pub mod wait;
+pub mod wall_clock;
 
 pub use proxy::Proxy;

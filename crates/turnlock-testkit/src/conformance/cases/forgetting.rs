@@ -1,0 +1,72 @@
+//! Clause 8: a store that loses data breaks neither exclusion nor fencing.
+
+use anyhow::Result;
+use turnlock_core::ErrorKind;
+
+use crate::conformance::expect::{WAKE_UP, eventually, fails_naming, stays_held, took_over, within};
+use crate::conformance::{Load, Rig};
+
+pub async fn nobody_joins_a_forgotten_holder(mut rig: Rig) -> Result<()> {
+    let ((locks, line), rival) = (rig.faulty_client().await?, rig.client().await?);
+    rig.store.back_up()?;
+    let old = locks.lock("x").await?;
+    // Cut off, the holder cannot remind the store of its claim.
+    line.drop_everything();
+    rig.store.forget()?;
+    let next = within(rig.lease() + WAKE_UP, "the grace", rival.lock("x")).await??;
+    took_over(&next, &old)
+}
+
+pub async fn a_holder_keeps_its_lock(rig: Rig) -> Result<()> {
+    let mut rig = rig.with_long_lease();
+    let [locks, rival] = rig.clients().await?;
+    rig.store.back_up()?;
+    let guard = locks.lock("x").await?;
+    // Only votes that the holder had can be reclaimed, so let a renewal gather them all.
+    stays_held(&guard, &rival, rig.lease() / 3).await?;
+    rig.store.forget()?;
+    stays_held(&guard, &rival, rig.lease() * 3 / 2).await?;
+    Ok(guard.release().await?)
+}
+
+pub async fn contention_goes_on_with_rising_tokens(mut rig: Rig) -> Result<()> {
+    let load = Load::exclusive(&rig.clients::<3>().await?, 2);
+    for _ in 0..2 {
+        rig.store.back_up()?;
+        load.progress(5).await?;
+        rig.store.forget()?;
+        load.progress(5).await?;
+    }
+    // A store may refuse writes while it evicts. Any other outage is to be ridden out.
+    for error in load.take_errors() {
+        assert_eq!(error.kind(), ErrorKind::Refused, "{error}");
+    }
+    load.finish().await.map(drop)
+}
+
+pub async fn a_grace_is_reported_as_recovering(mut rig: Rig) -> Result<()> {
+    let locks = rig.client().await?;
+    rig.store.back_up()?;
+    rig.store.forget()?;
+    eventually("the client has reconnected", async || match locks.try_lock("x").await {
+        Err(error) if error.kind() == ErrorKind::Unreachable => Ok(false),
+        outcome => fails_naming(ErrorKind::Recovering, "grace", outcome).map(|_| true),
+    })
+    .await?;
+    assert!(locks.try_lock("x").timeout(rig.lease() * 3).await?.is_some());
+    Ok(())
+}
+
+pub async fn a_longer_grace_that_came_first_leaves_tokens_rising(mut rig: Rig) -> Result<()> {
+    rig.store.back_up()?;
+    // This sets the store up to start its tokens from the end of that longer grace.
+    rig.builder()?.grace(rig.lease() * 4).wait_for_grace(false).connect().await?.close().await;
+    let connects = async || Ok(rig.builder()?.connect().await.is_ok());
+    eventually("the shorter grace is accepted", connects).await?;
+    let locks = rig.client().await?;
+    let before = locks.lock("x").await?.token();
+    rig.store.forget()?;
+    let after = locks.lock("x").await?.token();
+    assert!(after > before, "the token went from {before} to {after}");
+    Ok(())
+}

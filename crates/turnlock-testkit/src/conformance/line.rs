@@ -1,0 +1,86 @@
+//! One client's way to the voters, which a case can break.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use turnlock_core::voter::Voter;
+
+use super::faulty::{Faults, Faulty, Wire};
+use crate::Proxy;
+
+/// The faults are those of [`Proxy`]: real where a voter is a TCP server, and acted out elsewhere.
+#[derive(Default)]
+pub(super) struct Line {
+    routes: Vec<Route>,
+}
+
+struct Route {
+    proxy: Option<Proxy>,
+    wire: Arc<Wire>,
+}
+
+impl Line {
+    /// The voter at `address`, which may name a TCP `server`, reached over this line.
+    pub(super) fn route(
+        &mut self,
+        address: &str,
+        server: Option<SocketAddr>,
+        voter: fn(&str) -> Result<Box<dyn Voter>>,
+    ) -> Result<Faulty> {
+        let proxy = server.map(Proxy::start).transpose()?;
+        let address = match server.zip(proxy.as_ref()) {
+            Some((server, proxy)) => address.replace(&server.to_string(), &proxy.address().to_string()),
+            None => address.to_owned(),
+        };
+        let wire = Arc::<Wire>::default();
+        self.routes.push(Route { proxy, wire: Arc::clone(&wire) });
+        Ok(Faulty::new(voter(&address)?, wire))
+    }
+
+    pub(super) fn drop_everything(&self) {
+        self.inject(Proxy::drop_everything, |faults| faults.dropping = true);
+    }
+
+    pub(super) fn delay_replies(&self, delay: Duration) {
+        self.inject(|proxy| proxy.delay_replies(delay), |faults| faults.reply_delay = delay);
+    }
+
+    pub(super) fn swallow_replies(&self) {
+        self.inject(Proxy::swallow_replies, |faults| faults.swallowing = true);
+    }
+
+    pub(super) fn refuse(&self) {
+        self.inject(Proxy::refuse, |faults| faults.refusing = true);
+    }
+
+    pub(super) fn silence_connections(&self) {
+        self.inject(Proxy::silence_connections, |faults| faults.generation += 1);
+    }
+
+    pub(super) fn heal(&self) {
+        self.inject(Proxy::heal, Faults::heal);
+    }
+
+    /// Drops what the voters push, for good. A proxy cannot tell a push from a reply.
+    pub(super) fn drop_wake_ups(&self) {
+        for route in &self.routes {
+            route.wire.change(|faults| faults.dropping_pushes = true);
+        }
+    }
+
+    /// When the client tried to connect to the first voter.
+    pub(super) fn attempts(&self) -> Vec<Instant> {
+        self.routes[0].wire.attempts()
+    }
+
+    fn inject(&self, real: impl Fn(&Proxy), acted: impl Fn(&mut Faults)) {
+        for route in &self.routes {
+            match &route.proxy {
+                Some(proxy) => real(proxy),
+                None => route.wire.change(&acted),
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Tasks that contend for a lock in the background while a test injects faults.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use turnlock_core::{Error, Locks, Mode};
+
+use super::History;
+use super::expect::eventually;
+
+/// Tasks that each take and release the lock [`Load::NAME`] over and over, into one [`History`].
+#[derive(Debug, Default)]
+pub struct Load {
+    shared: Arc<Shared>,
+    turns: Vec<Arc<AtomicUsize>>,
+    tasks: JoinSet<()>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    history: History,
+    errors: Mutex<Vec<Error>>,
+    stopping: AtomicBool,
+}
+
+impl Load {
+    /// The lock that the tasks contend for.
+    pub const NAME: &str = "contended";
+
+    /// Starts `tasks` tasks on each client, which all want the lock exclusively.
+    pub fn exclusive(clients: &[Locks], tasks: usize) -> Self {
+        let mut load = Self::default();
+        for locks in clients {
+            (0..tasks).for_each(|_| load.add(locks, Mode::Exclusive));
+        }
+        load
+    }
+
+    /// Starts one more task.
+    pub fn add(&mut self, locks: &Locks, mode: Mode) {
+        let (locks, shared) = (locks.clone(), Arc::clone(&self.shared));
+        let turns = Arc::<AtomicUsize>::default();
+        self.turns.push(Arc::clone(&turns));
+        self.tasks.spawn(async move {
+            while !shared.stopping.load(Relaxed) {
+                let request = locks.lock(Self::NAME);
+                let request = match mode {
+                    Mode::Exclusive => request,
+                    Mode::Shared => request.shared(),
+                    Mode::Limited(limit) => request.limit(limit.into()),
+                };
+                match request.await {
+                    Ok(guard) => {
+                        shared.history.hold(&guard, mode).await;
+                        turns.fetch_add(1, Relaxed);
+                    }
+                    Err(error) => {
+                        shared.errors.lock().push(error);
+                        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                    }
+                }
+            }
+        });
+    }
+
+    /// Waits until every task has had the lock `more` more times, so that none is starving.
+    pub async fn progress(&self, more: usize) -> Result<()> {
+        let counts = || self.turns.iter().map(|turns| turns.load(Relaxed));
+        let before: Vec<_> = counts().collect();
+        let all_moved = async || Ok(counts().zip(&before).all(|(now, then)| now >= then + more));
+        eventually("every task has had its turns", all_moved).await.map_err(|error| {
+            let (now, errors) = (counts().collect::<Vec<_>>(), self.shared.errors.lock());
+            error.context(format!("turns went from {before:?} to {now:?}; {:?}", errors.last()))
+        })
+    }
+
+    /// Takes the errors that the tasks have met so far, for a test that expects some.
+    pub fn take_errors(&self) -> Vec<Error> {
+        std::mem::take(&mut self.shared.errors.lock())
+    }
+
+    /// Stops the tasks. Fails if one met an error, or the history breaks the contract.
+    pub async fn finish(mut self) -> Result<History> {
+        self.shared.stopping.store(true, Relaxed);
+        while let Some(ended) = self.tasks.join_next().await {
+            ended?;
+        }
+        self.shared.history.check()?;
+        match self.take_errors().pop() {
+            Some(error) => Err(anyhow::Error::new(error).context("an acquisition failed")),
+            None => Ok(self.shared.history.clone()),
+        }
+    }
+}
