@@ -159,7 +159,8 @@ impl Client {
         let (mut confirmed, due) = (None, claim.due);
         // A voter that is down never had the claim, but it cannot vote for the next one either.
         let voters = claim.tally.seats.iter().zip(self.roster.health());
-        let free = voters.filter(|(seat, health)| !seat.present && matches!(health, Health::Up { .. })).count();
+        let free =
+            voters.filter(|(seat, health)| !seat.present && matches!(health, Health::Up { .. })).count();
         if *blocking && (present == 0 || free >= self.roster.majority()) {
             *blocking = false;
             self.leaving.blocking -= 1;

@@ -59,6 +59,11 @@ impl Table {
         }
     }
 
+    /// How many names it keeps.
+    pub fn names(&self) -> usize {
+        self.queues.len()
+    }
+
     /// Starts a grace, as after going back to an old copy of the state.
     pub fn forget(&mut self, now: Now) {
         if let Some(marker) = &mut self.marker {

@@ -1,0 +1,27 @@
+//! Turnlock's Redis and Valkey backend. Several voters make Redlock.
+//!
+//! ```no_run
+//! use turnlock_core::Locks;
+//! use turnlock_redis::RedisVoter;
+//!
+//! # async fn example() -> Result<(), turnlock_core::Error> {
+//! let locks = Locks::builder().voter(RedisVoter::from_url("redis://127.0.0.1")?).connect().await?;
+//! # Ok(()) }
+//! ```
+
+mod check;
+mod error;
+mod node;
+mod packed;
+mod record;
+mod script;
+mod single;
+mod table;
+mod url;
+mod voter;
+mod wire;
+
+pub use redis;
+
+pub use self::url::voters;
+pub use self::voter::RedisVoter;

@@ -1,0 +1,8 @@
+//! The library as its users meet it, on real stores. It is one binary, since linking is slow.
+
+mod blocking;
+mod layering;
+mod memory;
+#[cfg(feature = "redis")]
+mod redis;
+mod urls;
