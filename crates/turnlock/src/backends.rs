@@ -26,7 +26,8 @@ pub(crate) fn add(builder: Builder, scheme: &str, url: &str) -> Result<Builder, 
         "sqlite" => Ok(builder.voter(turnlock_sql::SqliteVoter::from_url(url)?)),
         //POSTGRES
         //MYSQL
-        //PEERS
+        #[cfg(feature = "peers")]
+        "peers" => Ok(turnlock_peer::voters(url)?.into_iter().fold(builder, Builder::voter)),
         #[cfg(feature = "redis")]
         "redis" => Ok(turnlock_redis::voters(url)?.into_iter().fold(builder, Builder::voter)),
         _ => Err(misconfigured(format!("{scheme}:// needs the feature `{feature}` of the turnlock crate"))),

@@ -18,6 +18,8 @@ pub use turnlock_core::{
     Builder, Error, ErrorKind, Finding, Guard, Guards, Holder, LockInfo, Locks, Loss, MemoryVoter, Mode,
     Report, Severity, Token, VoterReport, Watch, limits, request, voter,
 };
+#[cfg(feature = "peers")]
+pub use turnlock_peer::{self as peers, PeerVoter};
 #[cfg(feature = "redis")]
 pub use turnlock_redis::RedisVoter;
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
