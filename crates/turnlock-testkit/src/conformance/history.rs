@@ -38,14 +38,23 @@ pub struct History(Arc<Mutex<Vec<Span>>>);
 impl History {
     /// Records `guard` for at least a millisecond, as a critical section would use it.
     pub async fn hold(&self, guard: &Guard, mode: Mode) {
-        let from = now();
-        tokio::time::sleep(Duration::from_millis(1)).await;
-        // Loss is final, so a guard that is held after `to` was held all the way from `from`.
-        let to = now();
-        if guard.is_held() {
-            let (name, token) = (guard.name().to_owned(), guard.token().get());
-            self.extend([Span { name, mode, token, from, to }]);
+        self.hold_for(guard, mode, Duration::ZERO).await;
+    }
+
+    /// The same, and goes on for `time` or until the lock is lost.
+    pub async fn hold_for(&self, guard: &Guard, mode: Mode, time: Duration) {
+        let (from, mut held_until) = (now(), None);
+        while held_until.is_none_or(|to| to < from + time) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            // Loss is final, so a guard that is held after `to` was held all the way from `from`.
+            let to = now();
+            if !guard.is_held() {
+                break;
+            }
+            held_until = Some(to);
         }
+        let (name, token) = (guard.name().to_owned(), guard.token().get());
+        self.extend(held_until.map(|to| Span { name, mode, token, from, to }));
     }
 
     /// Adds spans that were recorded elsewhere, such as in another process.

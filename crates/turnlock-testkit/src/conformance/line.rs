@@ -11,9 +11,9 @@ use super::faulty::{Faults, Faulty, Wire};
 use crate::Proxy;
 
 /// The faults are those of [`Proxy`]: real where a voter is a TCP server, and acted out elsewhere.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Line {
-    routes: Vec<Route>,
+    routes: Vec<Arc<Route>>,
 }
 
 struct Route {
@@ -35,8 +35,13 @@ impl Line {
             None => address.to_owned(),
         };
         let wire = Arc::<Wire>::default();
-        self.routes.push(Route { proxy, wire: Arc::clone(&wire) });
+        self.routes.push(Arc::new(Route { proxy, wire: Arc::clone(&wire) }));
         Ok(Faulty::new(voter(&address)?, wire))
+    }
+
+    /// The part of this line that leads to one voter, counting round them.
+    pub(super) fn to_one(&self, voter: usize) -> Self {
+        Self { routes: vec![Arc::clone(&self.routes[voter % self.routes.len()])] }
     }
 
     pub(super) fn drop_everything(&self) {

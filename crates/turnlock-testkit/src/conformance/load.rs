@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
-use turnlock_core::{Error, Locks, Mode};
+use turnlock_core::{Error, ErrorKind, Locks, Mode};
 
 use super::History;
 use super::expect::eventually;
@@ -41,6 +42,11 @@ impl Load {
 
     /// Starts one more task.
     pub fn add(&mut self, locks: &Locks, mode: Mode) {
+        self.add_slow(locks, mode, Duration::ZERO);
+    }
+
+    /// Starts a task that keeps the lock for `hold` each time, unless it loses it.
+    pub fn add_slow(&mut self, locks: &Locks, mode: Mode, hold: Duration) {
         let (locks, shared) = (locks.clone(), Arc::clone(&self.shared));
         let turns = Arc::<AtomicUsize>::default();
         self.turns.push(Arc::clone(&turns));
@@ -54,12 +60,12 @@ impl Load {
                 };
                 match request.await {
                     Ok(guard) => {
-                        shared.history.hold(&guard, mode).await;
+                        shared.history.hold_for(&guard, mode, hold).await;
                         turns.fetch_add(1, Relaxed);
                     }
                     Err(error) => {
                         shared.errors.lock().push(error);
-                        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                        tokio::time::sleep(Duration::from_millis(20)).await;
                     }
                 }
             }
@@ -80,6 +86,11 @@ impl Load {
     /// Takes the errors that the tasks have met so far, for a test that expects some.
     pub fn take_errors(&self) -> Vec<Error> {
         std::mem::take(&mut self.shared.errors.lock())
+    }
+
+    /// Forgets the refusals so far: a store may refuse writes while it evicts.
+    pub(super) fn forgive_refusals(&self) {
+        self.shared.errors.lock().retain(|error| error.kind() != ErrorKind::Refused);
     }
 
     /// Stops the tasks. Fails if one met an error, or the history breaks the contract.

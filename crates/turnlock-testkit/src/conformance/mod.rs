@@ -12,6 +12,7 @@ mod history;
 mod line;
 mod load;
 mod rig;
+mod storm;
 mod suite;
 
 use std::net::{Ipv4Addr, SocketAddr};

@@ -65,6 +65,7 @@ macro_rules! conformance {
         );
         $crate::conformance!(@cases $store, exclusion:
             contending_guards_never_overlap
+            a_storm_of_faults_breaks_no_promise
             a_lock_is_not_reentrant
             tokens_rise_from_one_client_to_its_successor
             similar_names_are_separate_locks
@@ -173,6 +174,7 @@ macro_rules! conformance {
             nobody_joins_a_forgotten_holder
             a_holder_keeps_its_lock
             contention_goes_on_with_rising_tokens
+            forgetting_in_a_storm_of_faults_breaks_no_promise
             a_grace_is_reported_as_recovering
             a_longer_grace_that_came_first_leaves_tokens_rising
         );

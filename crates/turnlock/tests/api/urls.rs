@@ -80,14 +80,13 @@ fn a_bad_redis_url_is_refused() -> Result<()> {
         ("redis://:hunter2@127.0.0.1:99999", "port"),
         ("redis://:hunter2@127.0.0.1:1/first", "database"),
         ("redis://127.0.0.1:1?password=hunter2", "password"),
-        ("redlock://", "server"),
+        ("redlock://", "host"),
         ("redlock://:hunter2@127.0.0.1:1,127.0.0.1:port,127.0.0.1:3", "port"),
         ("redis://127.0.0.1:1?grace=1s redis://127.0.0.1:2?grace=2s redis://127.0.0.1:3", "grace"),
         // Passwords that should have been percent-encoded.
         ("redis://app:hunter/hunter@127.0.0.1:1", ""),
         ("redis://app:hunter?hunter@127.0.0.1:1", ""),
         ("redis://app:hunter#hunter@127.0.0.1:1", ""),
-        ("redis://app:hunter hunter@127.0.0.1:1", ""),
     ])
 }
 

@@ -7,12 +7,19 @@ use futures_util::future::try_join_all;
 use turnlock_core::{ErrorKind, Mode};
 
 use crate::conformance::expect::{fails, spawn};
+use crate::conformance::storm::Storm;
 use crate::conformance::{History, Load, Rig};
 
 pub async fn contending_guards_never_overlap(rig: Rig) -> Result<()> {
     let load = Load::exclusive(&rig.clients::<4>().await?, 4);
     load.progress(15).await?;
     load.finish().await.map(drop)
+}
+
+pub async fn a_storm_of_faults_breaks_no_promise(rig: Rig) -> Result<()> {
+    let mut storm = Storm::gather(&rig).await?;
+    storm.blow(120).await;
+    storm.pass().await
 }
 
 pub async fn a_lock_is_not_reentrant(rig: Rig) -> Result<()> {

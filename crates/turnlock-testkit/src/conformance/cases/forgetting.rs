@@ -4,6 +4,7 @@ use anyhow::Result;
 use turnlock_core::ErrorKind;
 
 use crate::conformance::expect::{WAKE_UP, eventually, fails_naming, stays_held, took_over, within};
+use crate::conformance::storm::Storm;
 use crate::conformance::{Load, Rig};
 
 pub async fn nobody_joins_a_forgotten_holder(mut rig: Rig) -> Result<()> {
@@ -37,11 +38,17 @@ pub async fn contention_goes_on_with_rising_tokens(mut rig: Rig) -> Result<()> {
         rig.store.forget()?;
         load.progress(5).await?;
     }
-    // A store may refuse writes while it evicts. Any other outage is to be ridden out.
-    for error in load.take_errors() {
-        assert_eq!(error.kind(), ErrorKind::Refused, "{error}");
-    }
+    load.forgive_refusals();
     load.finish().await.map(drop)
+}
+
+pub async fn forgetting_in_a_storm_of_faults_breaks_no_promise(mut rig: Rig) -> Result<()> {
+    let mut storm = Storm::gather(&rig).await?;
+    rig.store.back_up()?;
+    storm.blow(50).await;
+    rig.store.forget()?;
+    storm.blow(50).await;
+    storm.pass().await
 }
 
 pub async fn a_grace_is_reported_as_recovering(mut rig: Rig) -> Result<()> {

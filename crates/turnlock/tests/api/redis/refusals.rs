@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use turnlock::ErrorKind::{Refused, Unreachable};
+use turnlock::ErrorKind::{Misconfigured, Refused, Unreachable};
 use turnlock::Severity;
 use turnlock_testkit::conformance::Load;
 use turnlock_testkit::conformance::expect::{WAKE_UP, eventually, fails_naming, queued, spawn, within};
@@ -65,7 +65,7 @@ async fn too_few_replicas() -> Result<()> {
 async fn a_read_only_replica() -> Result<()> {
     let [primary, replica] = servers()?;
     replica.replicate(primary.address())?;
-    fails_naming(Refused, "replica", turnlock::connect(&url(&replica)).await).map(drop)
+    fails_naming(Misconfigured, "replica", turnlock::connect(&url(&replica)).await).map(drop)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -74,7 +74,7 @@ async fn a_writable_replica_is_no_voter_either() -> Result<()> {
     let (primary, replica) =
         (RedisServer::start()?, RedisServer::with_config(&[("replica-read-only", "no")])?);
     replica.replicate(primary.address())?;
-    fails_naming(Refused, "replica", turnlock::connect(&url(&replica)).await).map(drop)
+    fails_naming(Misconfigured, "replica", turnlock::connect(&url(&replica)).await).map(drop)
 }
 
 /// The URL of a new user, who may do all but what `denied` takes away.

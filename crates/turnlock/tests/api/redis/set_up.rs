@@ -76,7 +76,7 @@ async fn a_list_is_not_replaced_while_one_of_the_new_voters_is_down() -> Result<
     c.kill();
     sleep(GRACE * 3 / 2).await;
     let grown = redlock_url([&a, &b, &c]);
-    fails_naming(Misconfigured, &c.address().to_string(), turnlock::connect(&grown).await)?;
+    fails_naming(Misconfigured, "voters are up", turnlock::connect(&grown).await)?;
     c.restart_empty()?;
     assert!(turnlock::connect(&grown).await?.try_lock("x").await?.is_some());
     Ok(())

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use turnlock_testkit::Proxy;
 use turnlock_testkit::conformance::Load;
-use turnlock_testkit::conformance::expect::{stays_held, took_over};
+use turnlock_testkit::conformance::expect::{queued, spawn, stays_held, took_over};
 use turnlock_testkit::servers::RedisServer;
 
 use super::{GRACE, evict, two_clients, url};
@@ -76,4 +76,20 @@ async fn a_primary_that_was_a_replica_for_a_while_starts_a_grace() -> Result<()>
     server.replicate(other.address())?;
     server.command(&["REPLICAOF", "NO", "ONE"])?;
     took_over(&rival.lock("x").timeout(GRACE * 5).await?, &old)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_waiter_rides_out_an_address_that_lags_behind_a_failover() -> Result<()> {
+    let [old, new] = super::servers()?;
+    let name = Proxy::start(old.address())?;
+    let [holder, locks] = two_clients(&format!("redis://{}?grace={GRACE:?}", name.address())).await?;
+    let guard = holder.lock("x").await?;
+    let waiter = spawn(locks.lock("x"));
+    queued(&holder, "x", 1).await?;
+
+    // For a while the name still leads to the old primary, which is now a replica.
+    old.replicate(new.address())?;
+    guard.lost().await;
+    name.move_to(new.address());
+    took_over(&waiter.await??, &guard)
 }
