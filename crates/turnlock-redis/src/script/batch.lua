@@ -3,6 +3,35 @@
 local SWEEP_GAP, SWEEP_SIZE = 50000, 64
 local SOLE = '<dddHBddI4I4dddddHHHc0'
 
+-- A short path for a busy lock: the first claim has left, the others from `at` on merely wait, and
+-- the sender may join at the back. Returns the new record, or nil for the whole rule to decide.
+local function hand_over(index, stored, at, recorded, stamp, span, terms, lease)
+  local size, flags, expires, its_stamp, its_hi, its_lo, _, its_sent, _, _, token, _, its_span, slot, _, _, mode =
+    read('<HBddI4I4dddddHHHddH', stored, at)
+  if flags ~= 0 or expires <= now or mode ~= 0 or (its_hi == hi and its_lo == lo) then return end
+  -- A shorter record cannot have the most claims allowed.
+  if #stored > 1e6 then return end
+  local after, last_stamp = at + size, its_stamp
+  while after <= #stored do
+    local other_size, other_flags, other_expires
+    other_size, other_flags, other_expires, last_stamp = read('<HBdd', stored, after)
+    if other_flags ~= 0 or other_expires <= now then return end
+    after = after + other_size
+  end
+  if stamp >= 0 and stamp <= last_stamp then return end
+
+  local number, last = number_vote(recorded, its_stamp, its_span)
+  local name, joiner = ARGV[index + 3], ''
+  push(its_hi, its_lo, pack('<Hc0ddBddH', #name, name, its_stamp, its_sent, 0, number, last, 0))
+  if stamp >= 0 then
+    answers[#answers + 1] = pack('<HddBddH', index, stamp, sent, 1, 1, expires - now, 0)
+    joiner = pack('<HBddI4I4dddddHHHc0', CLAIM_SIZE + #terms, 0, now + lease, stamp, hi, lo, now, sent,
+      0, 0, 0, 0, span, 0, terms)
+  end
+  return pack(SOLE, epoch, last, 0, size, 1, expires, its_stamp, its_hi, its_lo, now, its_sent, number, last,
+    token, 0, its_span, slot, '') .. string.sub(stored, at + CLAIM_SIZE) .. joiner
+end
+
 local writes, written, deletes = { '', '' }, 2, nil
 local apply, review
 local terms, lease
@@ -14,13 +43,18 @@ for index = 0, names - 1 do
   ops, released, stamp, span, new_terms, pos = read('<HddHHc0', batch, pos)
   if new_terms ~= '' then terms, lease = new_terms, read('<d', new_terms) end
 
-  -- The usual run is a release, a new exclusive claim or both, on a name that nobody else wants.
+  -- The usual run is a release, a new exclusive claim or both, most often on a name that nobody else wants.
   if ops == 0 and not in_grace then
     local recorded = not stored and floor
     if stored and released >= 0 and #stored > 24 then
       local its_epoch, its_recorded, cool, size, _, _, its_stamp, its_hi, its_lo = read('<dddHBddI4I4', stored)
-      recorded = its_stamp == released and its_lo == lo and its_hi == hi and #stored == 24 + size
-        and its_epoch == epoch and cool == 0 and its_recorded
+      if its_stamp == released and its_lo == lo and its_hi == hi and its_epoch == epoch and cool == 0 then
+        if #stored == 24 + size then
+          recorded = its_recorded
+        else
+          record = hand_over(index, stored, 25 + size, its_recorded, stamp, span, terms, lease)
+        end
+      end
     end
     if recorded and stamp < 0 then
       record = false
@@ -29,8 +63,7 @@ for index = 0, names - 1 do
       local number, last = stamp, stamp + span - 1
       -- A vote of just what was asked for goes without saying.
       if number <= recorded or last > ceiling then
-        number = math.max(recorded + 1, math.min(stamp, ceiling))
-        last = math.max(number, math.min(number + span - 1, ceiling))
+        number, last = number_vote(recorded, stamp, span)
         answers[#answers + 1] = pack('<HddBddH', index, stamp, sent, 0, number, last, 0)
       end
       record = pack(SOLE, epoch, last, 0, CLAIM_SIZE + #terms, 1, now + lease, stamp, hi, lo, now, sent,
@@ -99,7 +132,7 @@ end
 if pushes then
   for channel, notices in pairs(pushes) do
     -- Without the right to publish, waiters find out by polling.
-    redis.pcall('PUBLISH', channel, '\1' .. table.concat(notices))
+    redis.pcall('PUBLISH', channel, table.concat(notices))
   end
 end
 

@@ -2,6 +2,18 @@
 
 local answers, pushes = { '' }, nil
 
+local function push(its_hi, its_lo, notice)
+  local channel = string.format('%s:%08x%08x', key, its_hi, its_lo)
+  pushes = pushes or {}
+  if pushes[channel] then table.insert(pushes[channel], notice) else pushes[channel] = { '\1', notice } end
+end
+
+-- A new vote's number, and the last token that it reserves.
+local function number_vote(recorded, stamp, span)
+  local number = math.max(recorded + 1, math.min(stamp, ceiling))
+  return number, math.max(number, math.min(number + span - 1, ceiling))
+end
+
 -- A function, so that a batch which needs none of this does not pay for making it.
 local function make_rule()
   local MAX_CLAIMS, EXCLUSIVE, SHARED = 20000, 0, 65535
@@ -204,9 +216,8 @@ local function make_rule()
             ask(claims[slots[slot]])
             return i
           end
-          local number = math.max(recorded + 1, math.min(c.stamp, ceiling))
-          recorded = math.max(number, math.min(number + c.span - 1, ceiling))
-          c.number, c.reserved, c.voted_slot, c.asked, c.cooled = number, recorded, slot, false, false
+          c.number, recorded = number_vote(recorded, c.stamp, c.span)
+          c.reserved, c.voted_slot, c.asked, c.cooled = recorded, slot, false, false
           c.since, c.tell = now, true
           add(i, c)
         end
@@ -239,11 +250,8 @@ local function make_rule()
         if c.hi == hi and c.lo == lo then
           answers[#answers + 1] = pack(ANSWER, index, c.stamp, c.sent, code, a, b, slot)
         else
-          local name, owner = ARGV[index + 3], string.format('%s:%08x%08x', key, c.hi, c.lo)
-          pushes = pushes or {}
-          local notices = pushes[owner] or {}
-          notices[#notices + 1] = pack(PUSH, #name, name, c.stamp, c.sent, code, a, b, slot)
-          pushes[owner] = notices
+          local name = ARGV[index + 3]
+          push(c.hi, c.lo, pack(PUSH, #name, name, c.stamp, c.sent, code, a, b, slot))
         end
       end
     end

@@ -1,6 +1,7 @@
 //! The script gives the Rust rule's answers, on random histories.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -15,12 +16,12 @@ const KEY: &str = "turnlock:test";
 const CLIENTS: [u64; 4] = [1, 1 << 32, (1 << 32) + 7, u64::MAX];
 const MS: u64 = 1000;
 
-/// The script, with its clock and the server's identity in the test's hands, and a sweep in every batch.
+/// The script, with its clock, its sweeps and the server's identity in the test's hands.
 fn rigged_source() -> String {
     let changes = [
         ("call('TIME')", "{ 0, call('GET', 'time') }"),
         ("string.sub(info, before + 1, before + 16)", "call('GET', 'replid')"),
-        ("names > 0 and now >= sweep_at", "names > 0"),
+        ("now >= sweep_at", "call('GET', 'sweep') == '1'"),
     ];
     changes.iter().fold(super::SOURCE.into(), |source: String, (old, new)| {
         assert_eq!(source.matches(old).count(), 1, "{old}");
@@ -83,6 +84,27 @@ impl History {
         Op::Claim(Claim { stamp: ticket.stamp, terms, span, slot, entered, token, spent, kept })
     }
 
+    /// What the clients of a busy lock send: the holder leaves and joins again, or somebody joins.
+    fn hand_over(&mut self, table: &Table, now: Now) -> Batch {
+        let (name, mut batch) = (Name::from("c"), self.batch(CLIENTS.len()));
+        let listing = table.listings(Bound::Included(&name), now).next().and_then(|(_, listing)| listing);
+        batch.entries.clear();
+        if let Some(first) =
+            listing.filter(|_| self.rng.u8(..4) > 0).and_then(|it| it.claims.into_iter().next())
+        {
+            batch.client = first.ticket.client;
+            batch.entries.push(Entry { name: name.clone(), op: Op::Release(first.ticket.stamp) });
+        }
+        if self.rng.u8(..8) > 0 {
+            let at = self.new_claim(&name, batch.client);
+            let (_, Ticket { stamp, .. }, terms, _) = self.claims[at].clone();
+            let (span, spent) = (self.rng.u16(1..6), VoteNumber(0));
+            let claim = Claim { stamp, terms, span, slot: 0, entered: false, token: None, spent, kept: None };
+            batch.entries.push(Entry { name, op: Op::Claim(claim) });
+        }
+        batch
+    }
+
     fn batch(&mut self, clients: usize) -> Batch {
         let client = ClientId(CLIENTS[self.rng.usize(..clients)]);
         let mut entries = Vec::new();
@@ -118,8 +140,7 @@ fn compare_state(connection: &mut Connection, table: &Table, now: Now) -> anyhow
         let name = Name::from(&**name);
         (name.clone(), record::queue(record).expect("a sound record").into_listing(name, &marker, now))
     });
-    let expected =
-        table.listings(std::ops::Bound::Unbounded, now).map(|(name, listing)| (name.clone(), listing));
+    let expected = table.listings(Bound::Unbounded, now).map(|(name, listing)| (name.clone(), listing));
     assert_eq!(stored.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
     Ok(())
 }
@@ -133,27 +154,30 @@ fn the_script_agrees_with_the_rust_rule() -> anyhow::Result<()> {
     connection.psubscribe_resp3("*")?;
     let hash: String = redis::cmd("SCRIPT").arg("LOAD").arg(rigged_source()).query(&mut connection)?;
 
-    for seed in 0..60 {
+    for seed in 0..90 {
         let settings = Settings { grace: Micros(300 * MS), voters: [0, u64::MAX - 1][seed % 2] };
         let (rng, time) = (Rng::with_seed(seed as u64), 1_800_000_000_000 * MS);
         let mut history = History { rng, time, settings, claims: Vec::new() };
         let (mut table, mut replid) = (Table::new(VoterId(0)), 0_u64);
         connection.del::<_, ()>(KEY)?;
         for step in 0..250 {
-            let pause = if history.rng.u8(..40) == 0 { 700 * MS } else { 30 * MS };
+            let pause = if history.rng.u8(..20) == 0 { 700 * MS } else { 30 * MS };
             history.time += history.rng.u64(..pause);
             let now = Now { time: VoterTime(history.time), wall: WallTime(history.time) };
-            if history.rng.u8(..80) == 0 {
+            if history.rng.u8(..50) == 0 {
                 replid += 1;
                 table.forget(now);
             }
-            let batch = history.batch(1 + seed / 2 % CLIENTS.len());
+            let batch = if seed % 3 == 2 && history.rng.u8(..12) > 0 {
+                history.hand_over(&table, now)
+            } else {
+                history.batch(1 + seed / 2 % CLIENTS.len())
+            };
             let (mut expected, expected_pushes) = table.apply(&batch, now);
 
-            connection.mset::<_, _, ()>(&[
-                ("time", history.time.to_string()),
-                ("replid", format!("{replid:016x}")),
-            ])?;
+            let sweep = history.rng.u8(..8) == 0 && !batch.entries.is_empty();
+            let rigging = (("time", history.time), ("replid", format!("{replid:016x}")), ("sweep", sweep));
+            redis::cmd("MSET").arg(rigging).exec(&mut connection)?;
             let reply: Vec<u8> = wire::call("EVALSHA", &hash, KEY, &batch).query(&mut connection)?;
             let mut answer = wire::answer(&reply, &batch).expect("a sound answer");
             expected.voter = VoterId(replid);
@@ -165,7 +189,7 @@ fn the_script_agrees_with_the_rust_rule() -> anyhow::Result<()> {
             assert_eq!(answer, expected, "seed {seed}, step {step}: {batch:#?}");
 
             if let Verdict::Applied { notices, .. } = &answer.verdict {
-                table.sweep(if batch.entries.is_empty() { 0 } else { 100 }, now);
+                table.sweep(if sweep { 100 } else { 0 }, now);
                 for notice in notices.iter().chain(&expected_pushes) {
                     let claim =
                         history.claims.iter_mut().find(|it| it.0 == notice.name && it.1 == notice.ticket);
