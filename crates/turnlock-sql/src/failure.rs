@@ -37,3 +37,9 @@ fn cause(error: &sqlx::Error) -> String {
         other => other.to_string(),
     }
 }
+
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub(crate) fn unencrypted(option: &str) -> turnlock_core::Finding {
+    let fix = format!("give the server a certificate, and add {option} to the URL");
+    turnlock_core::Finding::warning("TLS", "the connection crosses a network unencrypted", fix)
+}

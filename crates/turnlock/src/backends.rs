@@ -24,8 +24,10 @@ pub(crate) fn add(builder: Builder, scheme: &str, url: &str) -> Result<Builder, 
         }
         #[cfg(feature = "sqlite")]
         "sqlite" => Ok(builder.voter(turnlock_sql::SqliteVoter::from_url(url)?)),
-        //POSTGRES
-        //MYSQL
+        #[cfg(feature = "postgres")]
+        "postgres" => Ok(builder.voter(turnlock_sql::PostgresVoter::from_url(url)?)),
+        #[cfg(feature = "mysql")]
+        "mysql" => Ok(builder.voter(turnlock_sql::MySqlVoter::from_url(url)?)),
         #[cfg(feature = "peers")]
         "peers" => Ok(turnlock_peer::voters(url)?.into_iter().fold(builder, Builder::voter)),
         #[cfg(feature = "redis")]

@@ -24,6 +24,10 @@ pub use turnlock_peer::{self as peers, PeerVoter};
 pub use turnlock_redis::RedisVoter;
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 pub use turnlock_sql as sql;
+#[cfg(feature = "mysql")]
+pub use turnlock_sql::MySqlVoter;
+#[cfg(feature = "postgres")]
+pub use turnlock_sql::PostgresVoter;
 #[cfg(feature = "sqlite")]
 pub use turnlock_sql::SqliteVoter;
 

@@ -14,7 +14,7 @@ use crate::{failure, schema};
 /// thousands of times. So it only gets to wait this long, and then starts over.
 const BUSY_WAIT: Duration = Duration::from_millis(3);
 
-const BUSY_LIMIT: Duration = Duration::from_secs(2);
+const BUSY_LIMIT: Duration = Duration::from_secs(1);
 
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY";
 

@@ -2,10 +2,18 @@
 //!
 //! A missing server is an error that names what to install, never a reason to skip a test.
 
+mod mysql;
+mod pgbouncer;
 mod port;
+mod postgres;
+mod program;
 mod redis;
 mod server;
 
 pub use self::redis::RedisServer;
+pub use mysql::MySqlServer;
+pub use pgbouncer::PgBouncer;
 pub use port::Port;
+pub use postgres::PostgresServer;
+pub use program::find_program;
 pub use server::Server;

@@ -1,9 +1,11 @@
 use std::fs::{self, File};
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::Port;
 use crate::process::{Process, ScratchDir};
@@ -21,7 +23,10 @@ pub struct Server {
 impl Server {
     /// Reserves a port and a folder. Nothing runs until [`launch`](Self::launch).
     pub fn new() -> Result<Self> {
-        Ok(Self { process: None, port: Port::reserve()?, dir: ScratchDir::new()? })
+        let dir = ScratchDir::new()?;
+        // It may hold a socket that asks for no password.
+        fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o700))?;
+        Ok(Self { process: None, port: Port::reserve()?, dir })
     }
 
     /// Where the server is to listen.
@@ -59,6 +64,17 @@ impl Server {
     /// The running process.
     pub fn process(&self) -> Result<&Process> {
         self.process.as_ref().context("the server is not running")
+    }
+
+    /// Sends `signal` to the process, if there is one, and waits for it to end by itself.
+    pub fn stop(&mut self, signal: Signal) {
+        let Some(mut process) = self.process.take() else { return };
+        // One that has been waited for may have passed its id on.
+        if let (Ok(None), Some(pid)) = (process.status(), Pid::from_raw(process.id().cast_signed())) {
+            let _ = kill_process(pid, signal);
+            // If it does not, dropping kills it.
+            let _ = wait::until("the server has stopped", || Ok(process.status()?.is_some()));
+        }
     }
 
     /// Kills the process, if there is one. The port stays reserved and refuses connections.

@@ -1,0 +1,145 @@
+//! Wake-ups by `GET_LOCK`.
+//!
+//! A claim that shares its queue with other clients has a user lock of its own, its bell, for as
+//! long as it is queued. A waiter blocks on the bell of the claim before it, on a second
+//! connection, and reads the queue in the same round trip. Votes come only from that read.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::mysql::MySqlConnectOptions;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use turnlock_core::voter::protocol::{ClientId, Name, Ticket};
+use turnlock_core::{Error, ErrorKind};
+
+use super::text::Scope;
+use super::{set_up, statements};
+use crate::swap::{Change, Select, Shared};
+
+/// A server's cost for each user lock grows with their number. Waiters behind further claims poll.
+const MOST_BELLS: usize = 16;
+
+/// How long connecting, or a wait of one second, may take.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The name that this client last began to wait for, and the claim before its own.
+type Wait = Option<(Name, Ticket)>;
+
+fn bell(ticket: &Ticket) -> String {
+    format!("'turnlock.{:x}.{:x}'", ticket.client.0, ticket.stamp.0)
+}
+
+/// The bells that a link's main connection holds.
+pub(super) struct Bells {
+    client: ClientId,
+    held: Vec<(Name, Ticket)>,
+    waits: watch::Sender<Wait>,
+}
+
+/// The bells that one write takes and lets go.
+pub(super) struct Ringing {
+    take: Vec<Ticket>,
+    ring: Vec<Ticket>,
+}
+
+impl Ringing {
+    /// Statements to run before the write.
+    pub(super) fn before(&self) -> String {
+        self.take.iter().map(|ticket| format!("DO GET_LOCK({}, 0);", bell(ticket))).collect()
+    }
+
+    /// An expression to evaluate once it has been committed.
+    pub(super) fn after(&self) -> String {
+        let releases: String =
+            self.ring.iter().map(|ticket| format!(", RELEASE_LOCK({})", bell(ticket))).collect();
+        format!("CONCAT_WS('', ''{releases})")
+    }
+}
+
+impl Bells {
+    pub(super) fn new(client: ClientId) -> (Self, watch::Receiver<Wait>) {
+        let (waits, receiver) = watch::channel(None);
+        (Self { client, held: Vec::new(), waits }, receiver)
+    }
+
+    pub(super) fn prepare(&mut self, changes: &[Change]) -> Ringing {
+        let mut ringing = Ringing { take: Vec::new(), ring: Vec::new() };
+        for Change { name, queue, .. } in changes {
+            let tickets = || queue.claims.iter().map(|claim| claim.ticket);
+            let gone =
+                self.held.iter().filter(|(held, ticket)| held == name && !tickets().any(|t| t == *ticket));
+            ringing.ring.extend(gone.map(|(_, ticket)| *ticket));
+            if tickets().all(|ticket| ticket.client == self.client) {
+                continue;
+            }
+            for ticket in tickets().filter(|ticket| ticket.client == self.client) {
+                if self.held.len() < MOST_BELLS && !self.held.iter().any(|(_, held)| *held == ticket) {
+                    self.held.push((name.clone(), ticket));
+                    ringing.take.push(ticket);
+                }
+            }
+        }
+        ringing
+    }
+
+    /// Notes that the write is over. Unless it `landed`, its bells may still be held.
+    pub(super) fn finish(&mut self, ringing: Ringing, changes: &[Change], landed: bool) {
+        if !landed {
+            return;
+        }
+        self.held.retain(|(_, ticket)| !ringing.ring.contains(ticket));
+        let wait = changes.iter().find_map(|Change { name, queue, .. }| {
+            let ours = queue
+                .claims
+                .iter()
+                .position(|claim| claim.ticket.client == self.client && claim.vote.is_none())?;
+            let before = queue.claims[..ours]
+                .last()
+                .or_else(|| queue.claims.iter().find(|claim| claim.vote.is_some()))?;
+            (before.ticket.client != self.client).then(|| (name.clone(), before.ticket))
+        });
+        if wait.is_some() {
+            self.waits.send_replace(wait);
+        }
+    }
+}
+
+pub(super) async fn keep_waiting(
+    options: MySqlConnectOptions,
+    namespace: Arc<str>,
+    mut waits: watch::Receiver<Wait>,
+    shared: Arc<Shared>,
+) {
+    while waits.changed().await.is_ok() {
+        let Err(error) = wait(&options, &namespace, &mut waits, &shared).await;
+        tracing::debug!(%error, "the doorbell is out of order");
+        sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
+    }
+}
+
+async fn wait(
+    options: &MySqlConnectOptions,
+    namespace: &str,
+    waits: &mut watch::Receiver<Wait>,
+    shared: &Shared,
+) -> Result<Infallible, Error> {
+    let stopped = |cause| Error::new(ErrorKind::Unreachable, cause);
+    let (mut connection, run) =
+        timeout(PATIENCE, set_up::connect(options)).await.map_err(|_| stopped("no answer"))??;
+    let scope = Scope::new(namespace, &run);
+    loop {
+        let wait = waits.borrow_and_update().clone();
+        if let Some((name, ticket)) = wait {
+            let (bell, read) = (bell(&ticket), scope.read(Select::Names(&[name])));
+            let sql = format!("DO GET_LOCK({bell}, 1), RELEASE_LOCK({bell}); {read}");
+            let read = timeout(PATIENCE, statements::read(&mut connection, sql));
+            let snapshot = read.await.map_err(|_| stopped("no answer"))??;
+            if let Some(head) = snapshot.head {
+                snapshot.rows.into_iter().for_each(|row| shared.hear(head.era, row));
+            }
+        }
+        waits.changed().await.map_err(|_| stopped("the link is closed"))?;
+    }
+}

@@ -1,0 +1,2 @@
+CREATE TABLE IF NOT EXISTS turnlock_schema (version BIGINT PRIMARY KEY) ENGINE = InnoDB;
+INSERT IGNORE INTO turnlock_schema VALUES (1);
