@@ -3,6 +3,7 @@
 //! A missing server is an error that names what to install, never a reason to skip a test.
 
 mod mysql;
+mod peers;
 mod pgbouncer;
 mod port;
 mod postgres;
@@ -12,6 +13,7 @@ mod server;
 
 pub use self::redis::RedisServer;
 pub use mysql::MySqlServer;
+pub use peers::PeerCluster;
 pub use pgbouncer::PgBouncer;
 pub use port::Port;
 pub use postgres::PostgresServer;
