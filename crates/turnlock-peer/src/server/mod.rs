@@ -143,11 +143,13 @@ async fn attend(caller: Caller<Wire>, state: Arc<Mutex<State>>) {
             Err(end) => break end,
         };
         let reply = match (request, &visitor) {
-            (Request::Hello(hello), None) => state.lock().join(&hello, caller.pusher()).map(|(new, seat)| {
-                tracing::debug!(namespace = ?hello.namespace, "{} joined", caller.address());
-                visitor = Some(new);
-                Reply::Welcome(seat)
-            }),
+            (Request::Hello(hello), None) => {
+                state.lock().join(&hello, hello.wants_pushes.then(|| caller.pusher())).map(|(new, seat)| {
+                    tracing::debug!(namespace = ?hello.namespace, "{} joined", caller.address());
+                    visitor = Some(new);
+                    Reply::Welcome(seat)
+                })
+            }
             (request, Some(visitor)) => state.lock().reply(visitor, request, host_now()),
             (_, None) => Err(Refusal::Invalid),
         };

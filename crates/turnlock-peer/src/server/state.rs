@@ -53,9 +53,9 @@ impl State {
     pub(super) fn join(
         &mut self,
         hello: &Hello,
-        pusher: Pusher<Wire>,
+        pusher: Option<Pusher<Wire>>,
     ) -> Result<(Visitor, Option<Seat>), Refusal> {
-        let Hello { ref namespace, client, wants_pushes } = *hello;
+        let Hello { ref namespace, client, .. } = *hello;
         if namespace.len() > NAMESPACE_LENGTH {
             return Err(Refusal::Invalid);
         }
@@ -69,7 +69,7 @@ impl State {
         let room = self.rooms.entry(namespace.clone()).or_insert_with(new);
         room.visitors += 1;
         self.visits += 1;
-        if wants_pushes {
+        if let Some(pusher) = pusher {
             room.listeners.entry(client).or_default().push((self.visits, pusher));
         }
         Ok((Visitor { namespace: namespace.clone(), client, visit: self.visits }, self.seat))
@@ -135,5 +135,27 @@ impl State {
             mismatches: self.mismatches,
             traffic: self.counters.read(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_unused_namespace_makes_way_for_one_too_many() -> Result<(), Refusal> {
+        let mut state = State::new(None, Counters::default());
+        let hello = |number: usize| Hello {
+            namespace: number.to_string().into(),
+            client: ClientId(1),
+            wants_pushes: false,
+        };
+        let visitors = (0..limits::NAMESPACES).map(|number| state.join(&hello(number), None));
+        let visitors = visitors.collect::<Result<Vec<_>, _>>()?;
+        assert_eq!(state.join(&hello(limits::NAMESPACES), None).err(), Some(Refusal::TooManyNamespaces));
+        state.leave(&visitors[5].0);
+        state.join(&hello(limits::NAMESPACES), None)?;
+        assert!(state.rooms.len() == limits::NAMESPACES && !state.rooms.contains_key("5"));
+        Ok(())
     }
 }
