@@ -1,0 +1,45 @@
+//! The help, the completions, the man page and the manual's samples.
+
+use anyhow::Result;
+
+use crate::rig::Rig;
+
+#[test]
+fn help_has_examples() -> Result<()> {
+    let rig = Rig::new()?;
+    for command in ["", "run", "list", "revoke", "doctor", "completions", "man"] {
+        let help = rig.shell(&format!("turnlock {command} --help"))?.expect(0)?.stdout;
+        assert!(help.contains("Example") && help.contains(&format!("  turnlock {command}")), "{help}");
+    }
+    rig.run(&["--version"])?.is(0, concat!("turnlock ", env!("CARGO_PKG_VERSION"), "\n"))
+}
+
+#[test]
+fn bash_completes_a_flag() -> Result<()> {
+    let rig = Rig::new()?;
+    let script = "source <(turnlock completions Bash); COMP_WORDS=(turnlock run --coo); COMP_CWORD=2
+                  _turnlock turnlock --coo run; echo $COMPREPLY";
+    rig.spawn(rig.command("bash").args(["-c", script]))?.finish()?.is(0, "--cooldown\n")?;
+    for shell in ["zsh", "fish"] {
+        assert!(rig.run(&["completions", shell])?.expect(0)?.stdout.contains("cooldown"));
+    }
+    Ok(())
+}
+
+#[test]
+fn the_man_page_covers_the_subcommands() -> Result<()> {
+    let page = Rig::new()?.run(&["man"])?.expect(0)?.stdout;
+    for words in [".TH turnlock 1", "TURNLOCK RUN", "TURNLOCK DOCTOR", r"\-\-cooldown", "TURNLOCK_TOKEN"] {
+        assert!(page.contains(words), "{words:?} is not in {page}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_manuals_samples_run() -> Result<()> {
+    let rig = Rig::new()?;
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/command-line.md"))?;
+    let samples: Vec<_> = manual.split("```").filter_map(|block| block.strip_prefix("sh\n")).collect();
+    assert!(!samples.is_empty());
+    samples.iter().try_for_each(|sample| rig.shell(&format!("set -e\n{sample}"))?.expect(0).map(drop))
+}
