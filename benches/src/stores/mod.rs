@@ -1,5 +1,6 @@
 //! The stores. Each module starts its servers, and holds its rivals and their targets.
 
+mod peers;
 mod redis;
 mod sqlite;
 
@@ -13,7 +14,7 @@ use crate::contender::{Contender, TURNLOCK};
 use crate::options::{Options, selects};
 use crate::workloads::Flavor;
 
-pub(crate) const KINDS: &[Kind] = &[redis::ONE, redis::FIVE, sqlite::FILE];
+pub(crate) const KINDS: &[Kind] = &[redis::ONE, redis::FIVE, sqlite::FILE, peers::TCP, peers::UDP];
 
 pub(crate) struct Kind {
     pub name: &'static str,
@@ -30,7 +31,7 @@ impl Kind {
 }
 
 struct Servers {
-    /// Turnlock's URL, with no options.
+    /// Turnlock's URL, with no lease or grace.
     url: String,
     rival_urls: Vec<String>,
     /// Stops the servers when it is dropped.
@@ -56,9 +57,10 @@ pub(crate) fn start(options: &Options) -> Result<Vec<Store>> {
     let mut stores = Vec::new();
     for kind in KINDS.iter().filter(|kind| selects(&options.store, kind.name)) {
         let servers = (kind.start)()?;
+        let joint = if servers.url.contains('?') { '&' } else { '?' };
         stores.push(Store {
             kind,
-            url: format!("{}?lease={lease}ms&grace={lease}ms", servers.url),
+            url: format!("{}{joint}lease={lease}ms&grace={lease}ms", servers.url),
             rival_urls: servers.rival_urls,
             _owner: servers.owner,
         });
