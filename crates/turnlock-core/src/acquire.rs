@@ -13,9 +13,6 @@ use crate::engine::{State, closed};
 use crate::error::readable;
 use crate::{Error, ErrorKind, Guard, Locks, Token, observe};
 
-/// A shorter timeout than this is no evidence that the voters are out of reach.
-const ANSWER_TIME: Micros = Micros::millis(100);
-
 /// A request's timeout, and when it began.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Deadline(Option<(ClientTime, Micros)>);
@@ -113,11 +110,7 @@ impl Acquire {
                 Poll::Pending if self.deadline.end().is_none_or(|end| now < end) => {
                     return (Step::Waiting(now), Some((request, asked)));
                 }
-                Poll::Pending => {
-                    let silent = now.since(asked) >= ANSWER_TIME && !state.heard_since(asked);
-                    let otherwise = if silent { Failure::Unreachable } else { Failure::Busy };
-                    Some(state.client.obstacle(request, now).unwrap_or(otherwise))
-                }
+                Poll::Pending => Some(state.client.obstacle(request, now)),
             };
             state.client.finish(request, now);
             if let Some(failure) = failure {

@@ -14,6 +14,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 pub use turnlock_protocol as protocol;
 use turnlock_protocol::voter::Listing;
 use turnlock_protocol::{Answer, Batch, ClientId, Name, Notice};
@@ -61,6 +62,12 @@ pub enum Nature {
 pub trait Link: Send + Sync + 'static {
     /// Has the voter apply a batch, and pushes what that gives rise to to other clients.
     async fn exchange(&self, batch: &Batch) -> Result<Answer, Error>;
+
+    /// The same, for a store in parts of which some may be out of reach. The entries that
+    /// did not arrive are taken out of `batch`, and the engine sends them again in time.
+    fn exchange_reachable<'a>(&'a self, batch: &'a mut Batch) -> BoxFuture<'a, Result<Answer, Error>> {
+        self.exchange(batch)
+    }
 
     /// How many exchanges may be under way at once.
     fn width(&self) -> usize {

@@ -126,9 +126,9 @@ impl<'a> Courier<'a> {
                     state.news[self.voter].probe_wanted |= now.since(progress) >= HEARTBEAT;
                     (self.next_batch(flights.len() < width, state, now), self.patience(state), now)
                 });
-                if let Some(batch) = next {
+                if let Some(mut batch) = next {
                     progress = if flights.is_empty() { now } else { progress };
-                    flights.push_back(Box::pin(async { (link.exchange(&batch).await, batch) }));
+                    flights.push_back(Box::pin(async { (link.exchange_reachable(&mut batch).await, batch) }));
                 }
                 if at < flights.len() {
                     continue;

@@ -156,11 +156,6 @@ impl State {
         self.news.iter_mut().for_each(|news| news.probe_wanted = true);
     }
 
-    /// Whether a majority has answered anything since `time`.
-    pub(crate) fn heard_since(&self, time: ClientTime) -> bool {
-        self.news.iter().filter(|news| news.heard >= time).count() >= self.client.roster().majority()
-    }
-
     fn is_finished(&self) -> bool {
         self.closed && self.client.is_idle()
     }

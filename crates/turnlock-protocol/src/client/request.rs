@@ -7,6 +7,9 @@ use super::line::LineId;
 use super::{Client, Readiness, remove_and_shrink};
 use crate::{ClientTime, Micros, Name, Stamp, Terms, Token};
 
+/// A shorter silence than this is no evidence that the voters are out of reach.
+const ANSWER_TIME: Micros = Micros::millis(100);
+
 /// Identifies a request. Later requests have higher ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(u64);
@@ -143,17 +146,20 @@ impl Client {
         }
     }
 
-    /// What keeps a waiting request from its lock, if that is known yet.
-    pub fn obstacle(&self, id: RequestId, now: ClientTime) -> Option<Failure> {
-        let State::Waiting(line) = self.state(id) else { return None };
+    /// What keeps a waiting request from its lock, for when it times out.
+    pub fn obstacle(&self, id: RequestId, now: ClientTime) -> Failure {
+        let unanswered = || {
+            let State::Waiting(line) = self.state(id) else { return None };
+            let claim = self.claims.get(self.lines.get(&line)?.claims.front()?)?;
+            let silent = !claim.is_serving() && claim.count_said(|_| true) < self.roster.majority();
+            Some(silent && now.since(claim.since) >= ANSWER_TIME)
+        };
         match self.roster.readiness(now) {
-            Readiness::Ready => {}
-            Readiness::Grace(_) => return Some(Failure::Recovering),
-            Readiness::Pending => return Some(Failure::Unreachable),
-            Readiness::Failed(failure) => return Some(failure),
+            Readiness::Ready if unanswered() != Some(true) => Failure::Busy,
+            Readiness::Ready | Readiness::Pending => Failure::Unreachable,
+            Readiness::Grace(_) => Failure::Recovering,
+            Readiness::Failed(failure) => failure,
         }
-        let claim = self.claims.get(self.lines.get(&line)?.claims.front()?)?;
-        (claim.is_serving() || claim.is_contested()).then_some(Failure::Busy)
     }
 
     /// Gives a lock up, and keeps the request for [`Client::poll_release`].

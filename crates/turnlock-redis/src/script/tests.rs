@@ -158,13 +158,15 @@ fn the_script_agrees_with_the_rust_rule() -> anyhow::Result<()> {
         let settings = Settings { grace: Micros(300 * MS), voters: [0, u64::MAX - 1][seed % 2] };
         let (rng, time) = (Rng::with_seed(seed as u64), 1_800_000_000_000 * MS);
         let mut history = History { rng, time, settings, claims: Vec::new() };
-        let (mut table, mut replid) = (Table::new(VoterId(0)), 0_u64);
+        let (mut table, mut replid, mut forgot) = (Table::new(VoterId(0)), 0_u64, false);
         connection.del::<_, ()>(KEY)?;
         for step in 0..250 {
-            let pause = if history.rng.u8(..20) == 0 { 700 * MS } else { 30 * MS };
+            // A grace that passes unused leaves records of the old epoch behind.
+            let pause = if forgot || history.rng.u8(..20) == 0 { 700 * MS } else { 30 * MS };
             history.time += history.rng.u64(..pause);
             let now = Now { time: VoterTime(history.time), wall: WallTime(history.time) };
-            if history.rng.u8(..50) == 0 {
+            forgot = history.rng.u8(..30) == 0;
+            if forgot {
                 replid += 1;
                 table.forget(now);
             }
