@@ -12,7 +12,8 @@ const NO_URL: &str = "name the cluster with --url or TURNLOCK_URL, as one URL su
   peers://HOST:PORT,HOST:PORT,HOST:PORT   with --listen HOST:PORT
   peers://?discover=PORT&voters=3         with --number N";
 
-const NO_PLACE: &str = "say which voter this is: --listen HOST:PORT for a listed one, or --number N with discover=";
+const NO_PLACE: &str =
+    "say which voter this is: --listen HOST:PORT for a listed one, or --number N with discover=";
 
 /// Enough for the most connections that a voter takes.
 const FILES: u64 = 16_384;
