@@ -5,7 +5,7 @@ use clap::{Parser, Subcommand};
 
 use crate::exit::{self, Failure};
 use crate::store::Store;
-use crate::{list, output, revoke, run};
+use crate::{list, output, peer, revoke, run, schema};
 
 /// Distributed locks for shell jobs, on SQLite, Redis, PostgreSQL, MySQL or peers
 #[derive(Parser)]
@@ -29,6 +29,15 @@ pub(crate) enum Action {
     /// Check each voter, and name the fix for whatever is wrong
     #[command(after_help = include_str!("help/doctor.txt"))]
     Doctor(Store),
+    /// Run one voter of a cluster of peers
+    #[command(after_help = include_str!("help/peer.txt"))]
+    Peer(peer::Args),
+    /// Print a new secret for peers to share
+    #[command(after_help = "Example:\n  (umask 077; turnlock secret > /etc/turnlock/secret)")]
+    Secret,
+    /// Print the SQL that makes turnlock's tables
+    #[command(after_help = include_str!("help/schema.txt"))]
+    Schema(schema::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  turnlock completions bash > /etc/bash_completion.d/turnlock")]
     Completions {

@@ -7,8 +7,10 @@ mod holder;
 mod list;
 mod manual;
 mod output;
+mod peer;
 mod revoke;
 mod run;
+mod schema;
 mod store;
 mod table;
 
@@ -27,6 +29,9 @@ fn act(action: Action) -> Result<ExitCode, Failure> {
         Action::List(args) => block_on(list::list(&args)),
         Action::Revoke(args) => block_on(revoke::revoke(&args)),
         Action::Doctor(store) => block_on(doctor::doctor(&store)),
+        Action::Peer(args) => peer::serve(&args),
+        Action::Secret => peer::secret(),
+        Action::Schema(args) => schema::schema(&args),
         Action::Completions { shell } => manual::completions(shell),
         Action::Man => manual::man_page(),
     }?;

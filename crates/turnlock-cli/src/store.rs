@@ -5,8 +5,8 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
+use turnlock::sql::SqliteVoter;
 use turnlock::{Builder, Locks};
-use turnlock_sql::SqliteVoter;
 
 use crate::exit::{self, Failure};
 

@@ -21,16 +21,15 @@ const NOTICEABLE: Duration = Duration::from_millis(300);
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 const HOLDERS_SHOWN: usize = 3;
 
-pub(super) async fn acquire(builder: Builder, args: &Args) -> Result<(Locks, Guard), Failure> {
-    let start = Instant::now();
-    let locks = connect(builder, args).await?;
+/// The timeout counts from `start`, which is before connecting.
+pub(super) async fn acquire(locks: &Locks, args: &Args, start: Instant) -> Result<Guard, Failure> {
     let left = args.timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
     let taken = tokio::select! {
-        taken = take(&locks, args, left) => taken?,
-        never = narrate(&locks, &args.name), if args.is_watched() && !args.only_tries() => match never {},
+        taken = take(locks, args, left) => taken?,
+        never = narrate(locks, &args.name), if args.is_watched() && !args.only_tries() => match never {},
     };
     if let Some(guard) = taken {
-        return Ok((locks, guard));
+        return Ok(guard);
     }
     if !args.is_watched() {
         return Err(Failure::quiet(args.conflict_exit_code));
@@ -40,7 +39,7 @@ pub(super) async fn acquire(builder: Builder, args: &Args) -> Result<(Locks, Gua
     Err(Failure::new(args.conflict_exit_code, format!("gave up on {:?}, which {obstacle}", args.name)))
 }
 
-async fn connect(mut builder: Builder, args: &Args) -> Result<Locks, Failure> {
+pub(super) async fn connect(mut builder: Builder, args: &Args) -> Result<Locks, Failure> {
     let (tell, mut told) = watch::channel(());
     let watched = args.is_watched();
     builder = builder.on_grace(move |left| {

@@ -57,6 +57,8 @@ impl Leash {
         }
         // If the watchdog is gone, its reports say so.
         let _ = order.send(&self.orders);
+        // Somebody may have stopped it. Left to itself, it would wake only at the deadline.
+        let _ = kill(self.watchdog, Signal::SIGCONT);
     }
 
     pub(super) fn reports(&self) -> io::Result<Reports<'_>> {
@@ -81,7 +83,6 @@ impl Leash {
 impl Drop for Leash {
     fn drop(&mut self) {
         self.order(Order::End);
-        let _ = kill(self.watchdog, Signal::SIGCONT);
         let _ = waitpid(self.watchdog, None);
     }
 }

@@ -22,37 +22,64 @@ mod tree;
 mod watchdog;
 mod witness;
 
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
+use std::time::Instant;
 
 pub(crate) use args::Args;
 use leash::Leash;
 use signals::{Blocked, Signals};
+use turnlock::{Builder, ErrorKind};
 
 use crate::exit::Failure;
 use crate::output;
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     args.check()?;
-    let builder = args.store.builder()?;
     let blocked = Blocked::block()?;
-    // Before there is any thread, and so that the forks overlap with connecting.
+    // Before there is any thread, which even reading a URL can start. The forks overlap with connecting.
     let leash = Leash::fork(args.command(), blocked.inherited())?;
+    let builder = args.store.builder()?;
     let (status, interrupted) = crate::block_on(async {
         let mut signals = Signals::listen(&blocked)?;
-        let (locks, guard) = tokio::select! {
-            biased;
-            signal = signals.fatal() => return Ok((signal?, signals.interrupted())),
-            acquired = acquire::acquire(builder, args) => acquired?,
-        };
-        let status = hold::hold(&guard, locks.lease(), &leash, &mut signals).await;
-        match guard.release().await {
-            Err(error) if status.is_ok() && error.kind() != turnlock::ErrorKind::Lost => {
-                output::say(format!("the command has ended, but {error}"));
-            }
-            _ => {}
-        }
-        Ok((status?, signals.interrupted()))
+        let status = take_turn(builder, args, &leash, &mut signals).await?;
+        Ok((status, signals.interrupted()))
     })?;
     drop(leash);
     Ok(signals::exit_like(status, interrupted))
+}
+
+/// Returns how the command ended, or how a signal would have ended it before it began.
+async fn take_turn(
+    builder: Builder,
+    args: &Args,
+    leash: &Leash,
+    signals: &mut Signals,
+) -> Result<ExitStatus, Failure> {
+    let start = Instant::now();
+    let locks = tokio::select! {
+        biased;
+        status = signals.fatal() => return Ok(status?),
+        locks = acquire::connect(builder, args) => locks?,
+    };
+    let acquired = tokio::select! {
+        biased;
+        status = signals.fatal() => Err(status.map_err(Failure::from)),
+        guard = acquire::acquire(&locks, args, start) => guard.map_err(Err),
+    };
+    let guard = match acquired {
+        Ok(guard) => guard,
+        Err(end) => {
+            // Dying of Ctrl-C would skip the library's flush at exit, and leave the claim queued.
+            locks.close().await;
+            return end;
+        }
+    };
+    let status = hold::hold(&guard, locks.lease(), leash, signals).await;
+    match guard.release().await {
+        Err(error) if status.is_ok() && error.kind() != ErrorKind::Lost => {
+            output::say(format!("the command has ended, but its release was not confirmed: {error}"));
+        }
+        _ => {}
+    }
+    status
 }

@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use turnlock_testkit::Proxy;
 use turnlock_testkit::servers::RedisServer;
 
-use crate::rig::{Job, Rig, UNTIL_GO, dies, state};
+use crate::rig::{Job, Rig, UNTIL_GO, dies, state, stops};
 
 const LEASE: Duration = Duration::from_secs(4);
 
@@ -94,8 +94,9 @@ fn when_the_whole_job_is_killed() -> Result<()> {
 fn when_turnlock_and_the_watchdog_are_both_stopped() -> Result<()> {
     let server = RedisServer::start()?;
     let mut scene = Scene::new(Rig::on(&format!("{}?grace=4s", server.url()))?, &[])?;
-    scene.signal_watchdog(Signal::SIGSTOP)?;
     scene.holder.signal(Signal::SIGSTOP)?;
+    stops(scene.holder.pid())?;
+    scene.signal_watchdog(Signal::SIGSTOP)?;
     scene.next_finds_nothing_left()?;
     scene.holder.signal(Signal::SIGCONT)?;
     scene.holder.finish()?.fails(75, "suspended").map(drop)
@@ -124,6 +125,18 @@ fn the_command_itself_dies_even_if_turnlock_and_the_watchdog_are_both_killed() -
     scene.signal_watchdog(Signal::SIGKILL)?;
     scene.holder.signal(Signal::SIGKILL)?;
     dies(scene.rig.pid("command")?)
+}
+
+#[test]
+fn a_dead_watchdog_does_not_cost_older_children_their_lives() -> Result<()> {
+    let rig = Rig::new()?;
+    let script =
+        format!("({UNTIL_GO}; echo lived) & exec turnlock run x -c 'echo $PPID > watchdog; {UNTIL_GO}'");
+    let mut job = rig.spawn(rig.command("sh").args(["-c", &script]))?;
+    kill(rig.pid("watchdog")?, Signal::SIGKILL)?;
+    job.finish()?.expect(71)?;
+    rig.go()?;
+    job.prints("lived")
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::rig::Rig;
 #[test]
 fn help_has_examples() -> Result<()> {
     let rig = Rig::new()?;
-    for command in ["", "run", "list", "revoke", "doctor", "completions", "man"] {
+    for command in ["", "run", "list", "revoke", "doctor", "schema", "completions", "man"] {
         let help = rig.shell(&format!("turnlock {command} --help"))?.expect(0)?.stdout;
         assert!(help.contains("Example") && help.contains(&format!("  turnlock {command}")), "{help}");
     }
@@ -33,6 +33,14 @@ fn the_man_page_covers_the_subcommands() -> Result<()> {
         assert!(page.contains(words), "{words:?} is not in {page}");
     }
     Ok(())
+}
+
+#[test]
+fn schema_prints_the_librarys_scripts() -> Result<()> {
+    let rig = Rig::new()?;
+    rig.run(&["schema", "PostgreSQL"])?.is(0, &turnlock::sql::schema::postgres(None))?;
+    rig.run(&["schema", "mysql", "--user", "app@%"])?.is(0, &turnlock::sql::schema::mysql(Some("app@%")))?;
+    rig.run(&["schema", "oracle"])?.fails(64, "postgres, mysql").map(drop)
 }
 
 #[test]

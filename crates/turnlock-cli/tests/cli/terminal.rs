@@ -134,6 +134,26 @@ fn ctrl_c_ends_a_loop_in_a_script_and_frees_the_lock() -> Result<()> {
 }
 
 #[test]
+fn ctrl_z_and_ctrl_c_work_while_waiting() -> Result<()> {
+    let server = RedisServer::start()?;
+    let rig = Rig::on(&format!("{}?grace=4s", server.url()))?;
+    let _holder = rig.hold(&["x"])?;
+    let mut terminal = Terminal::open(&rig)?;
+    terminal.press("turnlock run x echo ran\n")?;
+    terminal.shows("waiting for \"x\"")?;
+    terminal.press(CTRL_Z)?;
+    assert!(terminal.shows(PROMPT)?.contains("Stopped"));
+    terminal.run("bg")?;
+    terminal.press("turnlock run x echo interrupted\n")?;
+    rig.has_waiters(2)?;
+    terminal.press(CTRL_C)?;
+    terminal.shows(PROMPT)?;
+    assert_eq!(rig.list()?[0]["waiters"], 1);
+    rig.go()?;
+    terminal.shows("ran\r\n").map(drop)
+}
+
+#[test]
 fn ctrl_z_suspends_and_fg_resumes() -> Result<()> {
     let rig = Rig::with_options("?lease=1m")?;
     let mut terminal = Terminal::open(&rig)?;
