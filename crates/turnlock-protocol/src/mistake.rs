@@ -13,6 +13,18 @@ pub(crate) enum Mistake {
     ReviveVote,
     /// Any accepted renewal extends a vote, with no need to reclaim it.
     RenewalExtends,
+    /// A vote counts for its whole lease, whatever the clocks' rates.
+    NoDrift,
+    /// A vote counts from when it was heard.
+    CountFromHearing,
+    /// A voter that forgot does not start its tokens above its clock.
+    NoFloor,
+    /// A name's tokens are forgotten with its queue.
+    RetireForgets,
+    /// A revoked claim is removed at once.
+    RevokeRemoves,
+    /// Votes for different slots of a limited lock are counted together.
+    AnySlot,
 }
 
 #[cfg(test)]

@@ -9,7 +9,11 @@ use crate::{ClientTime, Kept, Micros, Standing, Token, Vote, VoteNumber};
 
 /// The part of a lease that a client does not rely on, for clocks that run at different rates.
 fn drift(lease: Micros) -> Micros {
-    Micros(lease.part(100).0 + 2_000)
+    if Mistake::NoDrift.is_made() { Micros::ZERO } else { Micros(lease.part(100).0 + 2_000) }
+}
+
+pub(super) fn is_for(slot: u16, vote: &Vote) -> bool {
+    vote.slot == slot || Mistake::AnySlot.is_made()
 }
 
 pub(super) fn majority(voters: usize) -> usize {
@@ -58,7 +62,8 @@ impl Seat {
     ) -> bool {
         self.said = Some(standing);
         // Count from when we sent, not when we heard: the reply may have sat in a queue.
-        let until = sent + Micros(lease.0.saturating_sub(drift(lease).0));
+        let from = if Mistake::CountFromHearing.is_made() { now } else { sent };
+        let until = from + Micros(lease.0.saturating_sub(drift(lease).0));
         let Standing::Voted(vote) = standing else {
             if let Some((_, old)) = self.counted.as_mut().filter(|_| Mistake::RenewalExtends.is_made()) {
                 *old = until.max(*old);
@@ -117,7 +122,7 @@ impl Tally {
 
     /// The slot that a majority has voted for. Only limited locks have more than slot 0.
     pub(super) fn won_slot(&self) -> Option<u16> {
-        let backers = |slot| self.votes().filter(|vote| vote.slot == slot).count();
+        let backers = |slot| self.votes().filter(|vote| is_for(slot, vote)).count();
         self.votes().map(|vote| vote.slot).find(|&slot| backers(slot) >= self.majority())
     }
 
@@ -153,7 +158,7 @@ impl Tally {
     fn best_of_majority<T: Ord + Copy>(&self, slot: u16, value: impl Fn(Vote, ClientTime) -> T) -> Option<T> {
         let counted = self.seats.iter().filter_map(|seat| seat.counted);
         let mut values: SmallVec<[T; 9]> =
-            counted.filter(|(vote, _)| vote.slot == slot).map(|(vote, until)| value(vote, until)).collect();
+            counted.filter(|(vote, _)| is_for(slot, vote)).map(|(vote, until)| value(vote, until)).collect();
         values.sort_unstable();
         values.get(self.majority() - 1).copied()
     }

@@ -2,6 +2,7 @@
 
 use super::claim::Phase;
 use super::request::State;
+use super::tally::is_for;
 use super::{Client, Loss, Patience, RequestId};
 use crate::mistake::Mistake;
 use crate::{ClientTime, Micros, Mode, Obstacle, Stamp, Standing, Token};
@@ -85,7 +86,7 @@ impl Client {
                 self.tell_all(stamp);
             }
         }
-        self.give_back(stamp, |vote| vote.slot != slot);
+        self.give_back(stamp, |vote| !is_for(slot, &vote));
     }
 
     /// Without a majority: yields what is asked for, and gives up if that is the thing to do.
@@ -108,7 +109,7 @@ impl Client {
             };
             let slot = claim.tally.votes().map(|vote| vote.slot).max_by_key(steps).unwrap_or(from);
             claim.slot = slot;
-            self.give_back(stamp, |vote| vote.slot != slot);
+            self.give_back(stamp, |vote| !is_for(slot, &vote));
         } else if claim.patience != Patience::Wait
             && claim.count_said(|said| matches!(said, Standing::Waiting { obstacle: Obstacle::Yields, .. }))
                 > 0

@@ -15,8 +15,14 @@ use self::world::{Scenario, World};
 use crate::Mode;
 use crate::mistake::{MADE, Mistake};
 
-const EXCLUSIVE: Scenario =
-    Scenario { voters: 3, modes: &[Mode::Exclusive], forgets: true, cools: false, revokes: false };
+const EXCLUSIVE: Scenario = Scenario {
+    voters: 3,
+    names: &["x"],
+    modes: &[Mode::Exclusive],
+    forgets: true,
+    cools: false,
+    revokes: false,
+};
 
 const MIXED: Scenario = Scenario {
     modes: &[Mode::Exclusive, Mode::Shared, Mode::Shared, Mode::Limited(2)],
@@ -54,6 +60,10 @@ fn two_holders(violation: &Violation) -> bool {
     matches!(violation, Violation::Overlap)
 }
 
+fn falling_token(violation: &Violation) -> bool {
+    matches!(violation, Violation::FallingToken)
+}
+
 #[test]
 fn exclusive_locks_on_three_voters() {
     holds(EXCLUSIVE);
@@ -69,6 +79,11 @@ fn all_kinds_on_one_three_and_five_voters() {
     for voters in [1, 3, 5] {
         holds(Scenario { voters, ..MIXED });
     }
+}
+
+#[test]
+fn names_that_share_a_floor() {
+    holds(Scenario { names: &["x", "y", "z"], ..MIXED });
 }
 
 #[test]
@@ -95,7 +110,7 @@ fn catches_reclaiming_a_vote_never_had() {
 #[test]
 fn catches_a_record_made_without_the_vote() {
     let scenario = Scenario { forgets: false, ..EXCLUSIVE };
-    is_caught(Mistake::RecordWithoutVote, scenario, |found| matches!(found, Violation::FallingToken));
+    is_caught(Mistake::RecordWithoutVote, scenario, falling_token);
 }
 
 #[test]
@@ -106,4 +121,34 @@ fn catches_counting_a_lapsed_vote_again() {
 #[test]
 fn catches_a_renewal_that_extends_a_forgotten_vote() {
     is_caught(Mistake::RenewalExtends, EXCLUSIVE, two_holders);
+}
+
+#[test]
+fn catches_ignoring_drift() {
+    is_caught(Mistake::NoDrift, Scenario { voters: 1, ..EXCLUSIVE }, two_holders);
+}
+
+#[test]
+fn catches_counting_from_the_answer() {
+    is_caught(Mistake::CountFromHearing, EXCLUSIVE, two_holders);
+}
+
+#[test]
+fn catches_a_missing_floor() {
+    is_caught(Mistake::NoFloor, Scenario { voters: 1, ..EXCLUSIVE }, falling_token);
+}
+
+#[test]
+fn catches_tokens_forgotten_with_their_queue() {
+    is_caught(Mistake::RetireForgets, EXCLUSIVE, falling_token);
+}
+
+#[test]
+fn catches_a_revoke_that_frees_the_lock_at_once() {
+    is_caught(Mistake::RevokeRemoves, MIXED, two_holders);
+}
+
+#[test]
+fn catches_permits_without_slots() {
+    is_caught(Mistake::AnySlot, Scenario { modes: &[Mode::Limited(2)], ..EXCLUSIVE }, two_holders);
 }

@@ -14,6 +14,7 @@ pub(super) enum Violation {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Grant {
+    pub(super) name: &'static str,
     pub(super) mode: Mode,
     pub(super) token: Token,
     pub(super) at: u64,
@@ -31,10 +32,11 @@ pub(super) fn check(grant: Grant, held: &[Mode], history: &[Grant]) -> Result<()
     if full || held.iter().any(|&mode| conflict(mode, grant.mode)) {
         return Err(Violation::Overlap);
     }
-    if history.iter().any(|earlier| conflict(earlier.mode, grant.mode) && earlier.token >= grant.token) {
+    let mut history = history.iter().filter(|earlier| earlier.name == grant.name);
+    if history.clone().any(|earlier| conflict(earlier.mode, grant.mode) && earlier.token >= grant.token) {
         return Err(Violation::FallingToken);
     }
-    if grant.cools_until > 0 && history.iter().any(|earlier| grant.at < earlier.cools_until) {
+    if grant.cools_until > 0 && history.any(|earlier| grant.at < earlier.cools_until) {
         return Err(Violation::GrantInCooldown);
     }
     Ok(())

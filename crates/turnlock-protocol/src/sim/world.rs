@@ -21,6 +21,7 @@ const COOLDOWN: u64 = LEASE / 2;
 #[derive(Clone, Copy)]
 pub(super) struct Scenario {
     pub(super) voters: usize,
+    pub(super) names: &'static [&'static str],
     pub(super) modes: &'static [Mode],
     pub(super) forgets: bool,
     pub(super) cools: bool,
@@ -30,8 +31,8 @@ pub(super) struct Scenario {
 #[derive(Clone, Copy)]
 enum Doing {
     Nothing,
-    Waiting { id: RequestId, mode: Mode, since: u64, cools: bool },
-    Holding { id: RequestId, mode: Mode, lost: bool },
+    Waiting { id: RequestId, name: &'static str, mode: Mode, since: u64, cools: bool },
+    Holding { id: RequestId, name: &'static str, mode: Mode, lost: bool },
     Done,
 }
 
@@ -234,32 +235,38 @@ impl World {
                 let patience = if !healed && self.rng.u8(..6) == 0 { Patience::Try } else { Patience::Wait };
                 let cancels =
                     if !healed && self.rng.u8(..6) == 0 { now + self.rng.u64(..LEASE) } else { u64::MAX };
-                let id = engine.request("x".into(), terms, patience, time);
-                (Doing::Waiting { id, mode, since: now, cools }, cancels)
+                let name = self.scenario.names[self.rng.usize(..self.scenario.names.len())];
+                let id = engine.request(name.into(), terms, patience, time);
+                (Doing::Waiting { id, name, mode, since: now, cools }, cancels)
             }
-            Doing::Waiting { id, mode, since, cools } => match engine.poll_grant(id, Waker::noop(), time) {
-                Poll::Pending if now < at => (doing, at),
-                Poll::Ready(Ok(Some(token))) => {
-                    // A voter that forgets may forget a cooldown too.
-                    let cools_until =
-                        if cools && !self.scenario.forgets { since + COOLDOWN * 99 / 100 } else { 0 };
-                    self.granted(Grant { mode, token, at: now, cools_until })?;
-                    let longest =
-                        if healed { LEASE / 10 } else { [100, LEASE / 10, 3 * LEASE][self.rng.usize(..3)] };
-                    (Doing::Holding { id, mode, lost: false }, now + self.rng.u64(..longest))
+            Doing::Waiting { id, name, mode, since, cools } => {
+                match engine.poll_grant(id, Waker::noop(), time) {
+                    Poll::Pending if now < at => (doing, at),
+                    Poll::Ready(Ok(Some(token))) => {
+                        // A voter that forgets may forget a cooldown too.
+                        let cools_until =
+                            if cools && !self.scenario.forgets { since + COOLDOWN * 99 / 100 } else { 0 };
+                        self.granted(Grant { name, mode, token, at: now, cools_until })?;
+                        let longest = if healed {
+                            LEASE / 10
+                        } else {
+                            [100, LEASE / 10, 3 * LEASE][self.rng.usize(..3)]
+                        };
+                        (Doing::Holding { id, name, mode, lost: false }, now + self.rng.u64(..longest))
+                    }
+                    _ => {
+                        engine.finish(id, time);
+                        rest
+                    }
                 }
-                _ => {
-                    engine.finish(id, time);
-                    rest
-                }
-            },
+            }
             Doing::Holding { id, .. } if now >= at => {
                 engine.finish(id, time);
                 if healed { (Doing::Done, u64::MAX) } else { rest }
             }
-            Doing::Holding { id, mode, lost } => match engine.remaining(id, time) {
+            Doing::Holding { id, name, mode, lost } => match engine.remaining(id, time) {
                 Ok(_) if lost => return Err(Violation::HeldAfterLoss),
-                remaining => (Doing::Holding { id, mode, lost: remaining.is_err() }, at),
+                remaining => (Doing::Holding { id, name, mode, lost: remaining.is_err() }, at),
             },
             Doing::Nothing | Doing::Done => (doing, at),
         })
@@ -270,7 +277,8 @@ impl World {
         let mut held = Vec::new();
         for host in &self.hosts {
             for &(doing, _) in &host.tasks {
-                if let Doing::Holding { id, mode, .. } = doing
+                if let Doing::Holding { id, name, mode, .. } = doing
+                    && name == grant.name
                     && host.client.remaining(id, ClientTime(host.clock.read(self.now))).is_ok()
                 {
                     held.push(mode);

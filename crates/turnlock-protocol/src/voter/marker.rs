@@ -73,7 +73,9 @@ impl Marker {
         // Other settings could cut this grace short, and would leave the floor ahead of the clock.
         self.quiet_at = self.quiet_at.max(self.grace_until);
         // The ceiling at the end of the grace is above any token that was forgotten.
-        self.floor = self.floor.max(Now { wall: now.wall + grace, ..now }.ceiling());
+        if !Mistake::NoFloor.is_made() {
+            self.floor = self.floor.max(Now { wall: now.wall + grace, ..now }.ceiling());
+        }
     }
 
     /// Checks a batch's settings, and notes its stamps and leases.
@@ -107,7 +109,7 @@ impl Marker {
     pub fn retire(&mut self, queue: &mut Queue, now: Now) -> bool {
         queue.expire(self, now);
         let spent = queue.claims.is_empty() && queue.cooldown.is_none();
-        if spent {
+        if spent && !Mistake::RetireForgets.is_made() {
             self.floor = self.floor.max(queue.recorded);
         }
         spent

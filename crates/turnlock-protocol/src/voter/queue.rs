@@ -115,6 +115,9 @@ impl Queue {
                         self.claims.remove(at);
                     }
                 }
+                Op::Revoke(ticket) if Mistake::RevokeRemoves.is_made() => {
+                    self.claims.retain(|claim| claim.ticket != *ticket);
+                }
                 Op::Revoke(ticket) => {
                     if let Ok(at) = self.find(*ticket) {
                         self.claims[at].revoked = true;
