@@ -3,7 +3,7 @@
 use std::env;
 use std::fs::{File, TryLockError};
 use std::io::{Write, read_to_string};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -11,10 +11,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use turnlock_testkit::process::{Process, ScratchDir};
-use turnlock_testkit::servers::RedisServer;
+use turnlock_testkit::servers::{MySqlServer, PeerCluster, PgBouncer, PostgresServer, RedisServer};
 use turnlock_testkit::wait;
 
 use crate::command::{build_turnlock, run};
+use crate::install;
 
 const REDLOCK_VOTERS: usize = 5;
 
@@ -22,14 +23,25 @@ struct Cluster {
     sqlite: ScratchDir,
     redis: RedisServer,
     redlock: Vec<RedisServer>,
+    pgbouncer: PgBouncer,
+    standby: PostgresServer,
+    postgres: PostgresServer,
+    mariadb: MySqlServer,
+    peers: PeerCluster,
 }
 
 impl Cluster {
-    fn start() -> Result<Self> {
+    fn start(turnlock: &Path) -> Result<Self> {
+        let postgres = PostgresServer::start()?;
         Ok(Self {
             sqlite: ScratchDir::new()?,
             redis: RedisServer::start()?,
             redlock: (0..REDLOCK_VOTERS).map(|_| RedisServer::start()).collect::<Result<_>>()?,
+            pgbouncer: PgBouncer::start(&postgres)?,
+            standby: postgres.standby()?,
+            postgres,
+            mariadb: MySqlServer::start()?,
+            peers: PeerCluster::start(turnlock, "tcp")?,
         })
     }
 
@@ -39,12 +51,17 @@ impl Cluster {
             ("SQLite", format!("sqlite://{}", self.sqlite.path().join("locks.db").display())),
             ("Redis", self.redis.url()),
             ("Redlock", format!("redlock://{}", voters.join(","))),
+            ("PostgreSQL", self.postgres.url()),
+            ("PostgreSQL through PgBouncer", self.pgbouncer.url()),
+            ("MariaDB", self.mariadb.url()),
+            ("Peers", self.peers.url()),
         ]
     }
 }
 
 /// Runs the servers until Ctrl-C or [`down`].
 pub(crate) fn up() -> Result<()> {
+    install::require(install::SERVERS)?;
     let mut pid_file = pid_file()?;
     if !try_lock(&pid_file)? {
         bail!("a cluster is already running from this checkout; `cargo xtask cluster down` stops it");
@@ -55,11 +72,11 @@ pub(crate) fn up() -> Result<()> {
 
     let (stop, stopped) = mpsc::channel();
     ctrlc::set_handler(move || _ = stop.send(()))?;
-    let cluster = Cluster::start()?;
-    let urls = cluster.urls();
     let turnlock = build_dir()?.join("turnlock");
+    let cluster = Cluster::start(&turnlock)?;
+    let urls = cluster.urls();
 
-    eprintln!("Waiting for the first locks: a new Redis server grants none for 10 s.");
+    eprintln!("Waiting for the first locks: a new server grants none for 10 s.");
     let mut probes = Vec::new();
     for (store, url) in &urls {
         let args = ["run", "--url", url, "-w", "30", "xtask/ready", "true"];
@@ -78,6 +95,7 @@ pub(crate) fn up() -> Result<()> {
     for (store, url) in &urls {
         println!("export TURNLOCK_URL='{url}'  # {store}");
     }
+    println!("# PostgreSQL's standby, which is read-only: {}", cluster.standby.url());
     eprintln!("\nPaste one into another shell, then try: {} run demo date", turnlock.display());
     eprintln!("Ctrl-C or `cargo xtask cluster down` stops the servers.");
     Ok(stopped.recv()?)

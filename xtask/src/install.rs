@@ -3,45 +3,71 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use turnlock_testkit::servers::find_program;
 
 use crate::command::run;
 
-struct Need {
+pub(crate) struct Need {
     program: &'static str,
     package: &'static str,
     /// The system service that Debian starts on installing the package.
     service: Option<&'static str>,
 }
 
-const NEEDS: &[Need] = &[
-    Need { program: "redis-server", package: "redis-server", service: Some("redis-server") },
-    Need { program: "faketime", package: "faketime", service: None },
-    Need { program: "flock", package: "util-linux", service: None },
+const fn tool(program: &'static str, package: &'static str) -> Need {
+    Need { program, package, service: None }
+}
+
+const fn server(program: &'static str, package: &'static str, service: &'static str) -> Need {
+    Need { program, package, service: Some(service) }
+}
+
+/// What `cargo xtask cluster` runs.
+pub(crate) const SERVERS: &[Need] = &[
+    server("redis-server", "redis-server", "redis-server"),
+    server("initdb", "postgresql", "postgresql"),
+    server("pgbouncer", "pgbouncer", "pgbouncer"),
+    server("mariadbd", "mariadb-server", "mariadb"),
+];
+
+/// What the tests run besides.
+pub(crate) const TOOLS: &[Need] = &[
+    tool("faketime", "faketime"),
+    tool("flock", "util-linux"),
+    tool("openssl", "openssl"),
+    #[cfg(target_os = "linux")]
+    tool("ip", "iproute2"),
+    #[cfg(target_os = "linux")]
+    tool("nft", "nftables"),
+    #[cfg(target_os = "linux")]
+    tool("nsenter", "util-linux"),
+    #[cfg(target_os = "linux")]
+    tool("unshare", "util-linux"),
 ];
 
 fn is_installed(program: &str) -> bool {
-    which::which(program).is_ok()
+    find_program(program).is_some()
 }
 
-fn missing() -> Vec<&'static Need> {
-    NEEDS.iter().filter(|need| !is_installed(need.program)).collect()
+fn missing(needs: &[Need]) -> Vec<&Need> {
+    needs.iter().filter(|need| !is_installed(need.program)).collect()
 }
 
 /// Fails, naming what to install, unless every program is there.
-pub(crate) fn require_programs() -> Result<()> {
-    let programs: Vec<_> = missing().iter().map(|need| need.program).collect();
+pub(crate) fn require(needs: &[Need]) -> Result<()> {
+    let programs: Vec<_> = missing(needs).iter().map(|need| need.program).collect();
     let fix = if is_installed("apt-get") {
         "run `cargo xtask test --install`"
     } else {
         "install them with this system's package manager"
     };
-    ensure!(programs.is_empty(), "the tests need these on PATH: {}; {fix}", programs.join(", "));
+    ensure!(programs.is_empty(), "these programs are missing: {}; {fix}", programs.join(", "));
     Ok(())
 }
 
 /// Installs what is missing, if this system has Debian's packages.
-pub(crate) fn missing_programs() -> Result<()> {
-    let missing = missing();
+pub(crate) fn install_missing(needs: &[Need]) -> Result<()> {
+    let missing = missing(needs);
     if missing.is_empty() || !is_installed("apt-get") {
         return Ok(());
     }

@@ -65,10 +65,12 @@ fn perform(task: Task) -> Result<()> {
 }
 
 fn test(install: bool) -> Result<()> {
-    if install {
-        install::missing_programs()?;
+    for needs in [install::SERVERS, install::TOOLS] {
+        if install {
+            install::install_missing(needs)?;
+        }
+        install::require(needs)?;
     }
-    install::require_programs()?;
     run(&mut cargo(&["test", "--workspace", "--all-features", "--no-fail-fast"]))?;
     for entry in fs::read_dir(workspace().join("crates/turnlock/examples"))? {
         let path = entry?.path();

@@ -1,6 +1,8 @@
 //! The stores. Each module starts its servers, and holds its rivals and their targets.
 
+mod mysql;
 mod peers;
+mod postgres;
 mod redis;
 mod sqlite;
 
@@ -14,7 +16,7 @@ use crate::contender::{Contender, TURNLOCK};
 use crate::options::{Options, selects};
 use crate::workloads::Flavor;
 
-pub(crate) const KINDS: &[Kind] = &[redis::ONE, redis::FIVE, sqlite::FILE, peers::TCP, peers::UDP];
+pub(crate) const KINDS: &[Kind] = &[redis::ONE, redis::FIVE, sqlite::FILE, postgres::SERVER, mysql::SERVER, peers::TCP, peers::UDP];
 
 pub(crate) struct Kind {
     pub name: &'static str,
