@@ -1,4 +1,4 @@
-//! `turnlock run NAME true` beside flock(1).
+//! `turnlock run NAME true` beside flock(1) and `etcdctl lock`.
 
 use std::process::{Command, Stdio};
 
@@ -7,7 +7,7 @@ use turnlock_testkit::process::ScratchDir;
 
 use crate::options::Options;
 use crate::stats::{interleave, sample, timed};
-use crate::stores::Store;
+use crate::stores::{EtcdCluster, Store};
 use crate::table::{Cell, Table};
 
 /// `turnlock ARGS` on the store at `url`, from the build that this program is part of.
@@ -33,22 +33,24 @@ pub(crate) fn output(command: &mut Command) -> Result<Vec<u8>> {
 pub(crate) fn compare(options: &Options, stores: &[Store]) -> Result<Table> {
     let mut table = Table::new(
         "Running `true` under a lock",
-        &["store", "flock", "turnlock run", "turnlock ÷ flock", "targets"],
+        &["store", "rival", "its time", "turnlock run", "turnlock ÷ rival", "targets"],
     );
-    let dir = ScratchDir::new()?;
+    let (dir, etcd) = (ScratchDir::new()?, EtcdCluster::shared()?);
+    let leader = etcd.leader()?;
     for store in stores {
-        let flock = || {
-            let mut command = Command::new("flock");
-            command.arg(dir.path().join("lock")).arg("true");
-            Ok(command)
-        };
-        let ours = || turnlock(&store.url, &["run", "bench", "true"]);
-        let commands: [&dyn Fn() -> Result<Command>; 2] = [&flock, &ours];
-        let times = interleave(options.rounds, &commands, |command| {
-            let mut command = command()?;
-            sample(options.length, || timed(|| output(&mut command)))
+        let mut commands = [
+            turnlock(&store.url, &["run", "bench", "true"])?,
+            Command::new("flock"),
+            Command::new("etcdctl"),
+        ];
+        commands[1].arg(dir.path().join("lock")).arg("true");
+        commands[2].args(["--endpoints", &leader, "lock", "bench", "true"]);
+        let times = interleave(options.rounds, &[0, 1, 2], |&at| {
+            sample(options.length, || timed(|| output(&mut commands[at])))
         })?;
-        table.row(&[store.kind.name], Cell::growth(&times[0], &times[1], store.kind.flock_target));
+        let target = store.kind.flock_target;
+        table.row(&[store.kind.name, "flock"], Cell::growth(&times[1], &times[0], target));
+        table.row(&[store.kind.name, "etcdctl"], Cell::growth(&times[2], &times[0], target.and(Some(0.2))));
     }
     Ok(table)
 }

@@ -75,6 +75,10 @@ impl Locker for Turnlock {
         let Self(locks, style) = self;
         let guard = match style {
             Style::Labelled => locks.lock(name).label(task.id().to_string()).await?,
+            Style::Mixed if fastrand::u8(..4) > 0 => {
+                let _reader = locks.lock(name).shared().await?;
+                return task.read();
+            }
             _ => locks.lock(name).await?,
         };
         task.inside(Some(guard.token().get())).await?;

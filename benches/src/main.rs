@@ -1,5 +1,6 @@
 //! Turnlock's benchmarks, run as `cargo xtask bench`. `docs/performance.md` gives the method.
 
+mod chart;
 mod command;
 mod contender;
 mod criterion;
@@ -46,6 +47,9 @@ fn main() -> Result<()> {
             }
         };
         table.print(options.json)?;
+        if let (Section::Workloads, Some(path)) = (section, &options.chart) {
+            chart::draw(&table, path)?;
+        }
         failures += table.failures();
         eprintln!("{section:?}: took {:.0?}", start.elapsed());
     }

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -75,6 +76,12 @@ pub(crate) struct Options {
     /// The longest of a rival's random pauses between attempts
     #[arg(long, default_value = "10ms", value_parser = positive_duration)]
     pub retry_delay: Duration,
+    /// Add this much to each round trip, by a proxy before each server
+    #[arg(long, value_parser = positive_duration)]
+    pub delay: Option<Duration>,
+    /// Draw the workloads' ratios in this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub chart: Option<PathBuf>,
     /// A rough look: 3 rounds of 300ms, a 2s lease, and a tenth of each size
     #[arg(short, long)]
     pub quick: bool,

@@ -110,15 +110,20 @@ impl Table {
         self.failures
     }
 
+    /// Each row as an object, by column.
+    pub(crate) fn objects(&self) -> impl Iterator<Item = Value> {
+        self.rows.iter().map(|row| {
+            let mut object = Map::from_iter([("table".into(), self.title.into())]);
+            let values = row.iter().map(|cell| cell.value.clone());
+            object.extend(self.columns.iter().map(ToString::to_string).zip(values));
+            Value::Object(object)
+        })
+    }
+
     pub(crate) fn print(&self, json: bool) -> Result<()> {
         let mut out = io::stdout().lock();
         if json {
-            for row in &self.rows {
-                let mut object = Map::from_iter([("table".into(), self.title.into())]);
-                let values = row.iter().map(|cell| cell.value.clone());
-                object.extend(self.columns.iter().map(ToString::to_string).zip(values));
-                writeln!(out, "{}", Value::Object(object))?;
-            }
+            self.objects().try_for_each(|object| writeln!(out, "{object}"))?;
         } else {
             let mut builder = Builder::new();
             builder.push_record(self.columns.iter().copied());

@@ -44,7 +44,7 @@ const fn feature(name: &'static str, call: Call, small: usize, unit: &'static st
 }
 
 pub(crate) const FEATURES: [Feature; 8] = [
-    feature("lock", Call::Lock, 100, "other locks"),
+    feature("lock", Call::Lock, 1_000, "other locks"),
     feature("shared", Call::Shared, 10, "readers"),
     feature("limited", Call::Limited, 10, "permits"),
     feature("lock_all", Call::LockAll, 100, "names"),

@@ -1,5 +1,6 @@
 //! The stores. Each module starts its servers, and holds its rivals and their targets.
 
+mod delay;
 mod mysql;
 mod peers;
 mod postgres;
@@ -9,14 +10,16 @@ mod sqlite;
 use std::any::Any;
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 
+pub(crate) use self::peers::EtcdCluster;
 use crate::contender::{Contender, TURNLOCK};
 use crate::options::{Options, selects};
 use crate::workloads::Flavor;
 
-pub(crate) const KINDS: &[Kind] = &[redis::ONE, redis::FIVE, sqlite::FILE, postgres::SERVER, mysql::SERVER, peers::TCP, peers::UDP];
+pub(crate) const KINDS: &[Kind] =
+    &[redis::ONE, redis::FIVE, sqlite::FILE, postgres::SERVER, mysql::SERVER, peers::TCP, peers::UDP];
 
 pub(crate) struct Kind {
     pub name: &'static str,
@@ -58,7 +61,11 @@ pub(crate) fn start(options: &Options) -> Result<Vec<Store>> {
     let lease = options.lease.as_millis();
     let mut stores = Vec::new();
     for kind in KINDS.iter().filter(|kind| selects(&options.store, kind.name)) {
-        let servers = (kind.start)()?;
+        let mut servers = (kind.start)()?;
+        if let Some(delay) = options.delay {
+            servers = delay::behind_proxies(servers, delay)
+                .with_context(|| format!("cannot delay {}", kind.name))?;
+        }
         let joint = if servers.url.contains('?') { '&' } else { '?' };
         stores.push(Store {
             kind,

@@ -46,14 +46,14 @@ fn start(transport: &'static str) -> Result<Servers> {
 }
 
 /// Three nodes with etcd's default settings.
-struct EtcdCluster {
+pub(crate) struct EtcdCluster {
     nodes: [Server; 3],
     _peer_ports: [Port; 3],
 }
 
 impl EtcdCluster {
     /// One serves both transports, since even an idle one takes time from the others.
-    fn shared() -> Result<Rc<Self>> {
+    pub(crate) fn shared() -> Result<Rc<Self>> {
         thread_local!(static RUNNING: RefCell<Weak<EtcdCluster>> = const { RefCell::new(Weak::new()) });
         let cluster = RUNNING.with_borrow(Weak::upgrade).map_or_else(|| Self::start().map(Rc::new), Ok)?;
         RUNNING.set(Rc::downgrade(&cluster));
@@ -77,7 +77,7 @@ impl EtcdCluster {
     }
 
     /// The leader's address: through a follower, each write would take a further hop.
-    fn leader(&self) -> Result<String> {
+    pub(crate) fn leader(&self) -> Result<String> {
         let (runtime, mut leader) = (Flavor::Current.build()?, None);
         let leads = async |address: &str| {
             let status: Status =

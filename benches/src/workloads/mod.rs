@@ -23,10 +23,21 @@ pub(crate) struct Workload {
     processes: u32,
     /// In each process.
     pub tasks: u32,
-    /// The tasks of all the processes are dealt out to this many locks in turn.
     locks: u32,
+    names: Names,
     hold: Duration,
     pub style: Style,
+}
+
+/// Which of the locks a task takes.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Names {
+    /// Always the same: the tasks of all the processes are dealt out to the locks in turn.
+    Dealt,
+    /// The same, with long names.
+    Long,
+    /// A random one each time, the nth about 1/n as often as the first.
+    Skewed,
 }
 
 /// How Turnlock is called. The rivals have one way only, and await their releases.
@@ -36,11 +47,13 @@ pub(crate) enum Style {
     Awaited,
     /// A label for each task keeps them from sharing a claim, so that the voters queue them all.
     Labelled,
+    /// Three cycles in four take the lock shared.
+    Mixed,
 }
 
 impl Workload {
     const fn new(processes: u32, tasks: u32, locks: u32) -> Self {
-        Self { processes, tasks, locks, hold: Duration::ZERO, style: Style::Dropped }
+        Self { processes, tasks, locks, names: Names::Dealt, hold: Duration::ZERO, style: Style::Dropped }
     }
 
     const fn style(self, style: Style) -> Self {
@@ -54,16 +67,20 @@ impl Workload {
 
 const SOLO: Workload = Workload::new(1, 1, 1);
 const HOT: Workload = Workload::new(4, 4, 1);
+const MANY: Workload = Workload::new(4, 64, 256);
 const HOT_THIN: Workload = Workload::new(4, 1, 1);
 
-pub(crate) const WORKLOADS: [(&str, Workload); 7] = [
+pub(crate) const WORKLOADS: [(&str, Workload); 10] = [
     ("solo", SOLO),
     ("solo-awaited", SOLO.style(Style::Awaited)),
     ("hot", HOT),
     ("hot-wide", Workload::new(4, 32, 1)),
     ("hot-thin", HOT_THIN),
     ("hot-hold", Workload { hold: Duration::from_millis(1), ..HOT }),
-    ("many", Workload::new(4, 64, 256)),
+    ("many", MANY),
+    ("long-names", Workload { names: Names::Long, ..MANY }),
+    ("skewed", Workload { names: Names::Skewed, ..Workload::new(4, 16, 256) }),
+    ("mixed", HOT.style(Style::Mixed)),
 ];
 
 const TENFOLD: [(&str, [Workload; 2]); 4] = [

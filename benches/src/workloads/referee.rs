@@ -24,6 +24,14 @@ impl Seat {
         Ok(())
     }
 
+    /// A whole shared hold.
+    pub(super) fn read(&self) -> Result<()> {
+        const READER: u64 = 1 << 32;
+        ensure!(self.occupants.fetch_add(READER, SeqCst).is_multiple_of(READER), "a reader beside a writer");
+        self.occupants.fetch_sub(READER, SeqCst);
+        Ok(())
+    }
+
     pub(super) fn leave(&self) {
         self.occupants.fetch_sub(1, SeqCst);
     }

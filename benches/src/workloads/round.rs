@@ -1,6 +1,7 @@
 //! One round: fresh processes connect, start together, and report.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
@@ -9,12 +10,15 @@ use serde::{Deserialize, Serialize};
 use turnlock_testkit::{process::ScratchDir, wait::PATIENCE};
 
 use super::task::{Tally, Task, histogram};
-use super::{Flavor, Workload, referee};
+use super::{Flavor, Names, Workload, referee};
 use crate::contender::{Contender, Setup, fresh_name};
 use crate::options::Options;
 use crate::stats::jain;
 use crate::stores::{KINDS, Store};
 use crate::worker::{self, Job, Worker};
+
+/// In bytes. The longest that every rival takes.
+const LONG_NAME: usize = 190;
 
 /// A round's figures. Times are in seconds.
 pub(super) struct Outcome {
@@ -101,10 +105,18 @@ impl Part {
         let warm: SystemTime = worker::from_parent()?;
         let start = Instant::now() + warm.duration_since(SystemTime::now()).unwrap_or_default();
         let window = start..start + self.length;
+        let width = if workload.names == Names::Long { LONG_NAME } else { 0 };
+        let name = |lock| format!("{:x>width$}", format!("{}/{lock}", self.prefix));
+        let locks: Arc<[_]> = seats.iter().enumerate().map(|(lock, seat)| (name(lock), seat)).collect();
         let tasks = (self.process * workload.tasks..).zip(lockers).map(|(id, locker)| {
-            let lock = (id % workload.locks) as usize;
-            let task = Task::new(id, &seats[lock], workload.hold, window.clone());
-            let task = runtime.spawn(task.run(locker, format!("{}/{lock}", self.prefix)));
+            let dealt = (id % workload.locks) as usize;
+            let task = Task::new(id, &seats[dealt], workload.hold, window.clone());
+            let mut rng = fastrand::Rng::with_seed(id.into());
+            let pick = move || match workload.names {
+                Names::Dealt | Names::Long => dealt,
+                Names::Skewed => f64::from(workload.locks + 1).powf(rng.f64()) as usize - 1,
+            };
+            let task = runtime.spawn(task.run(locker, locks.clone(), pick));
             async { task.await? }
         });
         let limit = (window.end + PATIENCE).into();

@@ -1,6 +1,7 @@
 //! One task's loop of cycles, and what it counts.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -59,6 +60,13 @@ impl Task {
         Ok(())
     }
 
+    /// The same, for a shared holder.
+    pub(crate) fn read(&mut self) -> Result<()> {
+        self.seat.read()?;
+        self.count(Instant::now());
+        Ok(())
+    }
+
     fn count(&mut self, entered: Instant) {
         if entered >= self.window.start {
             self.unfinished = entered >= self.window.end;
@@ -69,13 +77,20 @@ impl Task {
     }
 
     /// Finishes its last cycle rather than cancel it, which would leave a rival's lock taken.
-    pub(super) async fn run(mut self, mut locker: Box<dyn Locker>, name: String) -> Result<Self> {
+    pub(super) async fn run(
+        mut self,
+        mut locker: Box<dyn Locker>,
+        locks: Arc<[(String, &'static Seat)]>,
+        mut pick: impl FnMut() -> usize,
+    ) -> Result<Self> {
         loop {
             self.asked = Instant::now();
             if self.asked >= self.window.end {
                 return Ok(self);
             }
-            locker.cycle(&name, &mut self).await?;
+            let (name, seat) = &locks[pick()];
+            self.seat = seat;
+            locker.cycle(name, &mut self).await?;
         }
     }
 
