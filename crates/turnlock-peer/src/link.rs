@@ -43,7 +43,7 @@ impl fmt::Debug for PeerVoter {
 
 impl PeerVoter {
     async fn find(&self, place: Rendezvous, seat: Seat) -> Result<Address, Error> {
-        let question = Question { number: seat.number, asker: Asker::Client };
+        let question = Question { number: Some(seat.number), asker: Asker::Client };
         let answer = place.ask(&self.keys, &question, SEARCH).await;
         let Some((mut from, listens)): Option<(_, SocketAddr)> =
             answer.map_err(|it| explain(it, self.transport))?
@@ -170,6 +170,7 @@ impl From<Refusal> for Error {
                     limits::NAMESPACES
                 ),
             ),
+            Refusal::Alone => unreachable("the voter hears no other voter; start the others, on its network"),
             Refusal::Twin(twin) => misconfigured(format!(
                 "the voter at {} has the same number; stop one of the two, or give it a number of its own",
                 twin.ip()

@@ -3,15 +3,72 @@
 use std::error::Error as _;
 use std::io;
 
-use redis::RedisError;
+use redis::{RedisError, ServerErrorKind};
 use turnlock_core::{Error, ErrorKind};
 
+use crate::address::Address;
 use crate::packed::Malformed;
 use crate::record::VERSION;
 
 /// The smallest set of rights that works.
 pub(crate) const ACL: &str =
     "~turnlock:* &turnlock:* +eval +evalsha +info +time +hmget +hset +hdel +hscan +publish +subscribe";
+
+/// What some set-ups need besides.
+const MORE_ACL: &str = "with a database number, +select; on a Cluster, +cluster|slots +asking; \
+                        with plain_key, +get +set +del +pttl and the locks' names as keys";
+
+const TLS_FIX: &str = "check the host name, and the options ca_file=, cert_file= and key_file=";
+
+/// Why a call on a hash gave no result.
+#[derive(Debug)]
+pub(crate) enum Fault {
+    /// A Cluster node says that another has the hash: for good, or if `ask` only for this call.
+    Elsewhere {
+        address: Address,
+        ask: bool,
+    },
+    Failed(Error),
+}
+
+impl From<RedisError> for Fault {
+    fn from(error: RedisError) -> Self {
+        let target = error.redirect_node().and_then(|(target, _slot)| target.rsplit_once(':'));
+        match target.and_then(|(host, port)| Some(Address::new(host, port.parse().ok()?))) {
+            Some(address) => Self::Elsewhere {
+                address,
+                ask: error.kind() == redis::ErrorKind::Server(ServerErrorKind::Ask),
+            },
+            None => Self::Failed(explain(error)),
+        }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Malformed> for Fault {
+    fn from(malformed: Malformed) -> Self {
+        Self::Failed(malformed.into())
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Elsewhere { .. } => misconfigured("it is a Cluster node; write redis+cluster://"),
+            Fault::Failed(error) => error,
+        }
+    }
+}
+
+/// `error`, as that of one of a voter's several servers.
+pub(crate) fn at(server: impl std::fmt::Display, error: &Error) -> Error {
+    Error::new(error.kind(), format!("{server}: {error}"))
+}
 
 pub(crate) fn misconfigured(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Misconfigured, message)
@@ -45,7 +102,7 @@ pub(crate) fn explain(error: RedisError) -> Error {
     if error.is_io_error() {
         let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
         match cause.and_then(|cause| cause.get_ref()?.downcast_ref::<rustls::Error>()) {
-            Some(tls) => refused(format!("TLS failed ({tls}); {}", crate::url::TLS_FIX)),
+            Some(tls) => refused(format!("TLS failed ({tls}); {TLS_FIX}")),
             None => unreachable(text),
         }
     } else if error.kind() == redis::ErrorKind::RESP3NotSupported
@@ -56,13 +113,17 @@ pub(crate) fn explain(error: RedisError) -> Error {
         refused("wrong user name or password".into())
     } else if says("NOAUTH") {
         refused("the server needs a password; give it as in redis://:PASSWORD@HOST".into())
+    } else if error.kind() == redis::ErrorKind::InvalidClientConfig {
+        misconfigured(format!("the connection settings are unusable ({text}); {TLS_FIX}"))
+    } else if says("DB index is out of range") {
+        misconfigured("the server has no database of that number; write a lower one")
     } else if code == "TURNLOCK_FORMAT" {
         other_format(text)
     } else if says("WRONGTYPE") {
         Malformed.into()
     } else if says("NOPERM") || says("can't run this command") || says("ACL failure") || says("can't access")
     {
-        refused(format!("a permission is missing ({text}); give the user at least: {ACL}"))
+        refused(format!("a permission is missing ({text}); give the user at least: {ACL} ({MORE_ACL})"))
     } else if says("OOM") {
         refused("the server is out of memory and refuses writes; free some, or raise its maxmemory".into())
     } else if says("MISCONF") {

@@ -1,4 +1,5 @@
-//! Turnlock's Redis and Valkey backend. Several voters make Redlock.
+//! Turnlock's Redis and Valkey backend. A voter is one server, a primary that sentinels watch,
+//! or a Cluster. Several voters make Redlock.
 //!
 //! ```no_run
 //! use turnlock_core::Locks;
@@ -9,12 +10,16 @@
 //! # Ok(()) }
 //! ```
 
+mod address;
 mod check;
+mod cluster;
 mod error;
 mod node;
 mod packed;
+mod plain_key;
 mod record;
 mod script;
+mod sentinel;
 mod single;
 mod table;
 mod url;

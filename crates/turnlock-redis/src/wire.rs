@@ -44,10 +44,17 @@ fn usual(run: &[Entry]) -> Option<Usual<'_>> {
     }
 }
 
-/// `command` is `EVAL` or `EVALSHA`, and `script` is the source or its hash.
-pub(crate) fn call(command: &str, script: &str, key: &str, batch: &Batch) -> Cmd {
+/// `command` is `EVAL` or `EVALSHA`, and `script` is the source or its hash. `sent` stands in for the batch's own.
+pub(crate) fn call(
+    command: &str,
+    script: &str,
+    key: &str,
+    batch: &Batch,
+    sent: ClientTime,
+    term: u64,
+) -> Cmd {
     let mut packed = Vec::with_capacity(128 + 24 * batch.entries.len());
-    put_head(&mut packed, batch);
+    put_head(&mut packed, batch, sent, term);
     let mut last_terms = None;
     for run in batch.by_name() {
         let usual = usual(run);
@@ -71,9 +78,10 @@ pub(crate) fn call(command: &str, script: &str, key: &str, batch: &Batch) -> Cmd
     call
 }
 
-fn put_head(out: &mut Vec<u8>, batch: &Batch) {
+fn put_head(out: &mut Vec<u8>, batch: &Batch, sent: ClientTime, term: u64) {
     out.put_id(batch.client.0);
-    out.put_number(batch.sent.0);
+    out.put_number(sent.0);
+    out.put_number(term);
     out.put_number(batch.settings.grace.0);
     out.put_id(batch.settings.voters);
     out.put_u8(batch.replace.into());
@@ -111,17 +119,17 @@ fn put_op(out: &mut Vec<u8>, op: &Op, batch: &Batch) {
 }
 
 /// The script's reply to `batch`.
-pub(crate) fn answer(mut bytes: &[u8], batch: &Batch) -> Result<Answer, Malformed> {
+pub(crate) fn answer(mut bytes: &[u8], batch: &Batch, sent: ClientTime) -> Result<Answer, Malformed> {
     let (outcome, voter) = (bytes.try_get_u8()?, record::voter_id(&mut bytes)?);
     let (wall, latest, grace) = (WallTime(bytes.number()?), Stamp(bytes.number()?), Micros(bytes.number()?));
     let verdict = match outcome {
-        0 => Verdict::Applied { grace, notices: notices(bytes, batch)? },
+        0 => Verdict::Applied { grace, notices: notices(bytes, batch, sent)? },
         _ => Verdict::Mismatch { theirs: Settings { grace, voters: bytes.id()? }, quiet: outcome == 2 },
     };
     Ok(Answer { voter, wall, latest, verdict })
 }
 
-fn notices(mut bytes: &[u8], batch: &Batch) -> Result<Vec<Notice>, Malformed> {
+fn notices(mut bytes: &[u8], batch: &Batch, sent: ClientTime) -> Result<Vec<Notice>, Malformed> {
     let mut notices = Vec::with_capacity(batch.entries.len());
     for (index, run) in (0..=u16::MAX).zip(batch.by_name()) {
         let (name, before) = (&run[0].name, notices.len());
@@ -136,7 +144,7 @@ fn notices(mut bytes: &[u8], batch: &Batch) -> Result<Vec<Notice>, Malformed> {
             let recorded = Token::new(stamp.0 + u64::from(span) - 1);
             let standing = Standing::Voted(Vote { number: VoteNumber(stamp.0), recorded, ..Vote::default() });
             let ticket = Ticket { stamp, client: batch.client };
-            notices.push(Notice { name: name.clone(), ticket, sent: batch.sent, standing });
+            notices.push(Notice { name: name.clone(), ticket, sent, standing });
         }
     }
     if bytes.is_empty() { Ok(notices) } else { Err(Malformed) }

@@ -66,3 +66,9 @@ pub mod blocking {
         Locks::connect(crate::builder(url)?)
     }
 }
+
+/// Has the manual's samples compiled and run.
+#[cfg(all(doctest, feature = "full"))]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/library.md")]
+mod manual {}

@@ -2,7 +2,8 @@
 //!
 //! Two voters with one number could each complete a different majority. A newcomer that finds
 //! its number taken does not start. Two that meet later, as when a partition heals, both stand
-//! aside, since neither knows whose votes are being counted.
+//! aside, since neither knows whose votes are being counted. And a voter that hears no other
+//! stands aside until it does and has looked again, since it may have been replaced meanwhile.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -13,21 +14,22 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 use turnlock_core::Error;
 use turnlock_core::voter::host_now;
+use turnlock_core::voter::protocol::VoterId;
 use turnlock_transport::discovery::{Rendezvous, Responder};
-use turnlock_transport::{Error as Fault, Keys, Listener};
+use turnlock_transport::{Keys, Listener};
 
-use super::{State, cannot_start};
+use super::State;
 use crate::explain::misconfigured;
 use crate::wire::{Asker, Question, Refusal, Seat, Wire};
 
 /// How long a twin has to answer.
 const LOOK: Duration = Duration::from_millis(250);
 
-/// How long a known twin must be silent to count as gone.
+/// How long a known twin, or all the other voters, must be silent to count as gone.
 const LONG_LOOK: Duration = Duration::from_secs(2);
 
 /// The gap between two looks.
-const REST: Duration = Duration::from_secs(1);
+const REST: Duration = Duration::from_secs(2);
 
 /// Takes `seat` if it is free, and leaves tasks that answer for it and watch for a twin.
 pub(super) async fn take(
@@ -51,35 +53,55 @@ pub(super) async fn take(
             Asker::Voter(other) => other != id && seated.load(Relaxed),
             Asker::Newcomer(other) => other != id,
         };
-        (may_know && question.number == seat.number).then_some(address)
+        (may_know && question.number.is_none_or(|number| number == seat.number)).then_some(address)
     }));
 
-    let look = async move |asker, patience| -> Result<Option<SocketAddr>, Fault> {
-        let answer = place.ask(&keys, &Question { number: seat.number, asker }, patience).await?;
-        Ok(answer.map(|(from, _listens): (_, SocketAddr)| from))
-    };
-    if let Some(twin) = look(Asker::Newcomer(id), LOOK).await.map_err(cannot_start)? {
+    let lookout = Lookout { place, keys, seat, id };
+    if let Some(twin) = lookout.look(Some(seat.number), Asker::Newcomer(id), LOOK).await {
         return Err(misconfigured(format!("cannot start {seat}: {}", Error::from(Refusal::Twin(twin)))));
     }
     is_seated.store(true, Relaxed);
-
-    let state = state.clone();
-    tokio::spawn(async move {
-        let mut known = None;
-        loop {
-            sleep(REST).await;
-            let Ok(twin) = look(Asker::Voter(id), known.map_or(LOOK, |_| LONG_LOOK)).await else { continue };
-            match (std::mem::replace(&mut known, twin), twin) {
-                (None, Some(twin)) => {
-                    tracing::error!("{seat} stands aside: {}", Error::from(Refusal::Twin(twin)))
-                }
-                (Some(_), None) => {
-                    tracing::info!("{seat} has its number to itself again, and votes after a grace")
-                }
-                _ => {}
-            }
-            state.lock().note_twin(twin, host_now());
-        }
-    });
+    tokio::spawn(lookout.watch(state.clone()));
     Ok(())
+}
+
+struct Lookout {
+    place: Rendezvous,
+    keys: Keys<Wire>,
+    seat: Seat,
+    id: VoterId,
+}
+
+impl Lookout {
+    /// Where a voter with this number, or with any, answers from. A question that cannot be
+    /// asked has no answer, and so leaves this voter alone.
+    async fn look(&self, number: Option<usize>, asker: Asker, patience: Duration) -> Option<SocketAddr> {
+        let answer = self.place.ask(&self.keys, &Question { number, asker }, patience).await;
+        answer.ok().flatten().map(|(from, _listens): (_, SocketAddr)| from)
+    }
+
+    /// Why this voter must stand aside, if it must.
+    async fn doubt(&self, last: Option<Refusal>) -> Option<Refusal> {
+        let asker = Asker::Voter(self.id);
+        if self.seat.voters > 1 && self.look(None, asker, LONG_LOOK).await.is_none() {
+            return Some(Refusal::Alone);
+        }
+        let patience = if let Some(Refusal::Twin(_)) = last { LONG_LOOK } else { LOOK };
+        self.look(Some(self.seat.number), asker, patience).await.map(Refusal::Twin)
+    }
+
+    async fn watch(self, state: Arc<Mutex<State>>) {
+        let (seat, mut last) = (self.seat, None);
+        loop {
+            let doubt = self.doubt(last).await;
+            state.lock().stand_aside(doubt, host_now());
+            match (std::mem::replace(&mut last, doubt), doubt) {
+                (Some(Refusal::Twin(_)), Some(Refusal::Twin(_))) => {}
+                (before, now) if before == now => {}
+                (_, Some(doubt)) => tracing::warn!("{seat} stands aside: {}", Error::from(doubt)),
+                (_, None) => tracing::info!("{seat} hears other voters, and none has its number"),
+            }
+            sleep(if doubt == Some(Refusal::Alone) { LOOK } else { REST }).await;
+        }
+    }
 }

@@ -1,6 +1,5 @@
 //! All that a voter keeps.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -22,7 +21,9 @@ const PUSH: usize = 1024;
 pub(super) struct State {
     pub id: VoterId,
     seat: Option<Seat>,
-    twin: Option<SocketAddr>,
+    /// Why a numbered voter serves nobody for now.
+    doubt: Option<Refusal>,
+    has_had_twin: bool,
     rooms: HashMap<Arc<str>, Room>,
     visits: u64,
     mismatches: u64,
@@ -47,7 +48,16 @@ pub(super) struct Visitor {
 impl State {
     pub(super) fn new(seat: Option<Seat>, counters: Counters) -> Self {
         let id = VoterId(random_id());
-        Self { id, seat, twin: None, rooms: HashMap::default(), visits: 0, mismatches: 0, counters }
+        Self {
+            id,
+            seat,
+            doubt: seat.map(|_| Refusal::Alone),
+            has_had_twin: false,
+            rooms: HashMap::default(),
+            visits: 0,
+            mismatches: 0,
+            counters,
+        }
     }
 
     pub(super) fn join(
@@ -87,8 +97,8 @@ impl State {
     }
 
     pub(super) fn reply(&mut self, visitor: &Visitor, request: Request, now: Now) -> Result<Reply, Refusal> {
-        if let Some(twin) = self.twin {
-            return Err(Refusal::Twin(twin));
+        if let Some(doubt) = self.doubt {
+            return Err(doubt);
         }
         let room = self.rooms.get_mut(&visitor.namespace).ok_or(Refusal::Invalid)?;
         let page = match request {
@@ -120,8 +130,10 @@ impl State {
     }
 
     /// A twin's votes were cast in this voter's name, so its going is like forgetting them.
-    pub(super) fn note_twin(&mut self, twin: Option<SocketAddr>, now: Now) {
-        if std::mem::replace(&mut self.twin, twin).is_some() && twin.is_none() {
+    pub(super) fn stand_aside(&mut self, doubt: Option<Refusal>, now: Now) {
+        self.doubt = doubt;
+        self.has_had_twin |= matches!(doubt, Some(Refusal::Twin(_)));
+        if doubt.is_none() && std::mem::take(&mut self.has_had_twin) {
             self.rooms.values_mut().for_each(|room| room.namespace.forget(now));
         }
     }

@@ -65,6 +65,8 @@ pub(crate) enum Refusal {
     TooManyNamespaces,
     /// The voter at this address has the same number.
     Twin(SocketAddr),
+    /// The voter hears no other, so it cannot know that its number is its own.
+    Alone,
 }
 
 /// A discovered voter's place in its cluster.
@@ -80,17 +82,17 @@ impl fmt::Display for Seat {
     }
 }
 
-/// "Who has this number?" The answer is the address that the voter listens on.
+/// "Who has this number?", or with none, "Who is there?" The answer is the address that the voter listens on.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Question {
-    pub number: usize,
+    pub number: Option<usize>,
     pub asker: Asker,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Asker {
     Client,
-    /// A voter that has the number, and looks for a twin.
+    /// A voter that has the number, and looks for others.
     Voter(VoterId),
     /// A voter that will take the number if nobody has it.
     Newcomer(VoterId),

@@ -124,7 +124,7 @@ end
 -- The floor is saved before the records that it stands for go, in case a write is refused.
 if names > 0 or forgot then
   writes[2] = pack(MARKER, VERSION, replid, grace, voters_hi, voters_lo, epoch, grace_until, floor, latest,
-    quiet_at, sweep_at, #cursor, cursor)
+    quiet_at, sweep_at, term, #cursor, cursor)
   call('HSET', key, unpack(writes, 1, written))
   if deletes then call('HDEL', key, unpack(deletes)) end
 end

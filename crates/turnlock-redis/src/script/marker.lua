@@ -5,7 +5,7 @@
 -- and record.rs. Times and tokens are doubles, which are exact below 2^53.
 
 local VERSION, LEAD = 1, 100000
-local MARKER = '<Bc16dI4I4ddddddBc0'
+local MARKER = '<Bc16dI4I4dddddddBc0'
 local CLAIM_SIZE = 73
 
 local call, pack, read = redis.call, struct.pack, struct.unpack
@@ -23,23 +23,25 @@ local time = call('TIME')
 local now = time[1] * 1000000 + time[2]
 local ceiling = now + LEAD
 
-local hi, lo, sent, wanted_grace, wanted_hi, wanted_lo, replace, newest, busy, pos =
-  read('<I4I4ddI4I4Bdd', batch)
+local hi, lo, sent, term, wanted_grace, wanted_hi, wanted_lo, replace, newest, busy, pos =
+  read('<I4I4dddI4I4Bdd', batch)
 local records = call('HMGET', key, unpack(ARGV, 2))
 
 local known, grace, voters_hi, voters_lo = false, wanted_grace, wanted_hi, wanted_lo
-local epoch, grace_until, floor, latest, quiet_at, sweep_at, cursor = 0, 0, 0, 0, now, 0, '0'
+local epoch, grace_until, floor, latest, quiet_at, sweep_at, known_term, cursor = 0, 0, 0, 0, now, 0, 0, '0'
 if records[1] then
   local version = string.byte(records[1])
   if version ~= VERSION then
     return redis.error_reply('TURNLOCK_FORMAT ' .. tostring(version))
   end
-  _, known, grace, voters_hi, voters_lo, epoch, grace_until, floor, latest, quiet_at, sweep_at, cursor =
+  _, known, grace, voters_hi, voters_lo, epoch, grace_until, floor, latest, quiet_at, sweep_at, known_term, cursor =
     read(MARKER, records[1])
 end
 
 local differs = grace ~= wanted_grace or voters_hi ~= wanted_hi or voters_lo ~= wanted_lo
-local forgot = known ~= replid
+-- In another term, another server may have had the hash meanwhile, though this one never noticed.
+if term == 0 then term = known_term end
+local forgot = known ~= replid or known_term ~= term
 if differs and not forgot and replace == 1 and now >= quiet_at then
   grace, voters_hi, voters_lo, differs, forgot = wanted_grace, wanted_hi, wanted_lo, false, true
 end
@@ -51,7 +53,7 @@ end
 if differs then
   if forgot then
     call('HSET', key, '', pack(MARKER, VERSION, replid, grace, voters_hi, voters_lo, epoch, grace_until,
-      floor, latest, quiet_at, sweep_at, #cursor, cursor))
+      floor, latest, quiet_at, sweep_at, term, #cursor, cursor))
   end
   return pack('<Bc16dddI4I4', now >= quiet_at and 2 or 1, replid, now, latest, grace, voters_hi, voters_lo)
 end

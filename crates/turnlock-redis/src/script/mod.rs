@@ -5,10 +5,9 @@ mod tests;
 
 use std::sync::LazyLock;
 
+use redis::Script;
+
 pub(crate) const SOURCE: &str =
     concat!(include_str!("marker.lua"), include_str!("queue.lua"), include_str!("batch.lua"));
 
-pub(crate) fn hash() -> &'static str {
-    static SCRIPT: LazyLock<redis::Script> = LazyLock::new(|| redis::Script::new(SOURCE));
-    SCRIPT.get_hash()
-}
+pub(crate) static BATCH: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));

@@ -159,6 +159,7 @@ fn the_script_agrees_with_the_rust_rule() -> anyhow::Result<()> {
         let (rng, time) = (Rng::with_seed(seed as u64), 1_800_000_000_000 * MS);
         let mut history = History { rng, time, settings, claims: Vec::new() };
         let (mut table, mut replid, mut forgot) = (Table::new(VoterId(0)), 0_u64, false);
+        let mut known_term = 1;
         connection.del::<_, ()>(KEY)?;
         for step in 0..250 {
             // A grace that passes unused leaves records of the old epoch behind.
@@ -166,8 +167,15 @@ fn the_script_agrees_with_the_rust_rule() -> anyhow::Result<()> {
             history.time += history.rng.u64(..pause);
             let now = Now { time: VoterTime(history.time), wall: WallTime(history.time) };
             forgot = history.rng.u8(..30) == 0;
-            if forgot {
+            // Between changes, a client may name the term or have no opinion.
+            let mut term = if step == 0 || step % 2 == 1 { known_term } else { 0 };
+            if forgot && step % 3 == 0 {
+                known_term ^= 3;
+                term = known_term;
+            } else if forgot {
                 replid += 1;
+            }
+            if forgot {
                 table.forget(now);
             }
             let batch = if seed % 3 == 2 && history.rng.u8(..12) > 0 {
@@ -180,8 +188,9 @@ fn the_script_agrees_with_the_rust_rule() -> anyhow::Result<()> {
             let sweep = history.rng.u8(..8) == 0 && !batch.entries.is_empty();
             let rigging = (("time", history.time), ("replid", format!("{replid:016x}")), ("sweep", sweep));
             redis::cmd("MSET").arg(rigging).exec(&mut connection)?;
-            let reply: Vec<u8> = wire::call("EVALSHA", &hash, KEY, &batch).query(&mut connection)?;
-            let mut answer = wire::answer(&reply, &batch).expect("a sound answer");
+            let reply: Vec<u8> =
+                wire::call("EVALSHA", &hash, KEY, &batch, batch.sent, term).query(&mut connection)?;
+            let mut answer = wire::answer(&reply, &batch, batch.sent).expect("a sound answer");
             expected.voter = VoterId(replid);
             for verdict in [&mut answer.verdict, &mut expected.verdict] {
                 if let Verdict::Applied { notices, .. } = verdict {

@@ -18,7 +18,7 @@ use super::text::Scope;
 use super::{set_up, statements};
 use crate::swap::{Change, Select, Shared};
 
-/// A server's cost for each user lock grows with their number. Waiters behind further claims poll.
+/// A server's cost for each user lock grows with their number. Waiters behind a claim with none poll.
 const MOST_BELLS: usize = 16;
 
 /// How long connecting, or a wait of one second, may take.
@@ -75,12 +75,15 @@ impl Bells {
                 continue;
             }
             for ticket in tickets().filter(|ticket| ticket.client == self.client) {
-                if self.held.len() < MOST_BELLS && !self.held.iter().any(|(_, held)| *held == ticket) {
+                if ringing.take.len() < MOST_BELLS && !self.held.iter().any(|(_, held)| *held == ticket) {
                     self.held.push((name.clone(), ticket));
                     ringing.take.push(ticket);
                 }
             }
         }
+        // The oldest make room. Among them are any whose claims the client's other link has released.
+        let surplus = self.held.len().saturating_sub(MOST_BELLS + ringing.ring.len());
+        ringing.ring.extend(self.held[..surplus].iter().map(|(_, ticket)| *ticket));
         ringing
     }
 

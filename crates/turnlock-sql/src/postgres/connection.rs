@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use sqlx::postgres::{PgConnectOptions, PgRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, Executor, FromRow, PgConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, Executor, FromRow, PgConnection, SqlStr};
 use turnlock_core::{Error, ErrorKind};
 
 use super::errors::{READ_ONLY_FIX, explain};
@@ -62,6 +62,14 @@ impl Connection {
     /// Whether the server's session is this connection's alone, so that it can prepare and listen.
     pub(super) fn is_direct(&self) -> bool {
         self.is_direct
+    }
+
+    /// Prepares a statement whose parameters have the types that the server infers.
+    pub(super) async fn prepare(&mut self, sql: &'static str) -> sqlx::Result<()> {
+        if self.is_direct {
+            self.inner.prepare(SqlStr::from_static(sql)).await?;
+        }
+        Ok(())
     }
 
     /// Runs one statement, in one round trip once it is prepared.

@@ -33,6 +33,9 @@ const READ_RANGE: &str = read!(
       ORDER BY name LIMIT $5) AS q"
 );
 
+/// The result is one number: a large one could keep the transaction waiting for a paused client.
+const WRITE: &str = "SELECT turnlock_write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
+
 const ABOUT: &str = "
     SELECT current_setting('server_version'),
            coalesce((SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()), false) OR inet_client_addr() IS NULL
@@ -50,8 +53,10 @@ pub(super) struct Postgres {
 }
 
 impl Postgres {
-    pub(super) fn new(connection: Connection, namespace: Arc<str>) -> Self {
-        Self { connection, namespace }
+    pub(super) async fn new(mut connection: Connection, namespace: Arc<str>) -> Result<Self, Error> {
+        // So that the first claim, like any other, is on its way with the first packet.
+        connection.prepare(WRITE).await.map_err(explain)?;
+        Ok(Self { connection, namespace })
     }
 
     /// Calls a function with the namespace and `arguments`. Returns its result, unless it lost a race.
@@ -107,9 +112,7 @@ impl Database for Postgres {
             Ints(tell_about),
             Ints(tell_whom),
         ];
-        // The result is one number: a large one could keep the transaction waiting for a paused client.
-        let sql = "SELECT turnlock_write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
-        let clock = self.call(sql, arguments).await?;
+        let clock = self.call(WRITE, arguments).await?;
         Ok(Written { all: clock.is_some_and(i64::is_positive), clock: clock.map(i64::saturating_abs) })
     }
 

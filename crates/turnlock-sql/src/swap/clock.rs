@@ -76,8 +76,12 @@ impl Clock {
         Micros(lag.0.saturating_mul(2)).clamp(LEAST_SLACK, most)
     }
 
-    pub(super) fn window(&self, failures: u32) -> Window {
-        let slack = if let Self::Host = self { Micros::ZERO } else { self.patience(failures) };
+    /// A window for a batch whose shortest lease is `lease`. A long lease can afford a wide one.
+    pub(super) fn window(&self, lease: Micros, failures: u32) -> Window {
+        let slack = match self {
+            Self::Host => Micros::ZERO,
+            Self::Server { .. } => self.patience(failures).max(lease.part(32).min(USUAL_SLACK.part(2))),
+        };
         Window { start: self.now(), slack }
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use turnlock_core::voter::protocol::voter::Marker;
-use turnlock_core::voter::protocol::{Answer, Batch, Entry, Name, Notice, Op};
+use turnlock_core::voter::protocol::{Answer, Batch, Entry, Name, Notice};
 use turnlock_core::{Error, ErrorKind};
 
 use super::known::Known;
@@ -87,7 +87,7 @@ impl<'a> Exchange<'a> {
 
     fn next_step(&mut self) -> Step {
         let known = &mut *self.shared.known.lock();
-        let window = known.clock.window(self.attempts);
+        let window = known.clock.window(plan::shortest_lease(self.batch), self.attempts);
         if let Some(head) =
             known.head.as_ref().filter(|_| self.pending.is_empty() && !self.batch.entries.is_empty())
         {
@@ -126,7 +126,7 @@ impl<'a> Exchange<'a> {
 
     /// Whether a write without a read is likely to land.
     fn can_guess(&self, known: &Known, marker: &Marker) -> bool {
-        let is_new = |entry: &Entry| matches!(&entry.op, Op::Claim(claim) if claim.kept.is_none());
+        let is_new = |entry: &Entry| plan::claim(entry).is_some_and(|claim| claim.kept.is_none());
         let guessable = |entries: &&[Entry]| known.rows.contains_key(&entries[0].name) || is_new(&entries[0]);
         // The estimate of the time lags, and must not prolong a grace that the client has waited out.
         let in_grace = known.clock.now().time < marker.grace_until;

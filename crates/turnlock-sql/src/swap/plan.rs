@@ -1,7 +1,7 @@
 //! Running the rule on a guess.
 
 use turnlock_core::voter::protocol::voter::{Marker, Now, Outbox, Queue};
-use turnlock_core::voter::protocol::{Answer, Batch, Entry, Notice, Op, Token, VoterId};
+use turnlock_core::voter::protocol::{Answer, Batch, Claim, Entry, Micros, Notice, Op, Token, VoterId};
 use turnlock_core::voter::random_id;
 
 use super::rows::{Head, encode_marker, encode_queue, int, uint};
@@ -41,6 +41,19 @@ pub(super) fn admit(head: Option<&Head>, batch: &Batch, window: Window) -> Admis
     match marker.admit(batch, window.end()) {
         Ok(()) => Admission::Granted(Head { marker, ..*head }),
         Err(answer) => Admission::Denied(answer),
+    }
+}
+
+/// For a batch of releases, the longest that a lease can be. A probe has none, and may start a grace.
+pub(super) fn shortest_lease(batch: &Batch) -> Micros {
+    let leases = batch.entries.iter().filter_map(|entry| claim(entry).map(|claim| claim.terms.lease));
+    leases.min().unwrap_or(if batch.entries.is_empty() { Micros::ZERO } else { batch.settings.grace })
+}
+
+pub(super) fn claim(entry: &Entry) -> Option<&Claim> {
+    match &entry.op {
+        Op::Claim(claim) => Some(claim),
+        Op::Release(_) | Op::Revoke(_) => None,
     }
 }
 
@@ -107,10 +120,7 @@ pub(super) fn change(
 /// The highest token that a free name can be taken to have recorded without changing its next
 /// vote. Guessing that high is right whoever had the name before.
 fn below_first_vote(entries: &[Entry], now: Now) -> Token {
-    let stamps = entries.iter().filter_map(|entry| match &entry.op {
-        Op::Claim(claim) => Some(claim.stamp.0.min(now.ceiling().get())),
-        Op::Release(_) | Op::Revoke(_) => None,
-    });
+    let stamps = entries.iter().filter_map(claim).map(|claim| claim.stamp.0.min(now.ceiling().get()));
     Token::new(stamps.min().unwrap_or(0).saturating_sub(1))
 }
 

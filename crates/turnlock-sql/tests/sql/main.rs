@@ -1,7 +1,16 @@
 //! The SQL stores, against real servers. `TURNLOCK_TEST_MYSQLD` puts MySQL in MariaDB's place.
 
+#[macro_use]
+mod database;
+
+mod caller;
+mod fencing;
+mod living_together;
+mod recovery;
+mod refusals;
 mod servers;
 mod stores;
+mod swapping;
 
 use stores::*;
 use turnlock_testkit::conformance;
@@ -10,7 +19,6 @@ conformance!(sqlite: Sqlite => locks, processes, records);
 conformance!(postgres: Postgres => locks, processes, servers, records);
 conformance!(pgbouncer: Pooled => locks, servers);
 conformance!(mysql: MySql => locks, processes, servers, records);
-conformance!(mixed: Mixed => locks, servers);
 
 conformance!(postgres_crashed: OwnPostgres<Crash> => forgetting);
 conformance!(postgres_backend_crashed: OwnPostgres<BackendCrash> => forgetting);

@@ -4,9 +4,8 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
 use turnlock_core::voter::Voter;
-use turnlock_redis::RedisVoter;
 use turnlock_sql::{MySqlVoter, PostgresVoter, SqliteVoter};
-use turnlock_testkit::servers::{MySqlServer, PgBouncer, PostgresServer, RedisServer};
+use turnlock_testkit::servers::{MySqlServer, PgBouncer, PostgresServer};
 
 // The shared servers have settings that a careless client would trip over. Their watchdogs stop them.
 
@@ -30,14 +29,11 @@ pub(crate) static MYSQL: LazyLock<MySqlServer> = LazyLock::new(|| {
     MySqlServer::with_config(&config).unwrap()
 });
 
-pub(crate) static REDIS: LazyLock<RedisServer> = LazyLock::new(|| RedisServer::start().unwrap());
-
 pub(crate) fn voter(url: &str) -> Result<Box<dyn Voter>> {
     Ok(match url.split(':').next() {
         Some("sqlite") => Box::new(SqliteVoter::from_url(url)?),
         Some("postgres") => Box::new(PostgresVoter::from_url(url)?),
         Some("mysql") => Box::new(MySqlVoter::from_url(url)?),
-        Some("redis") => Box::new(RedisVoter::from_url(url)?),
         _ => bail!("no voter for {url}"),
     })
 }

@@ -5,12 +5,13 @@ use std::marker::PhantomData;
 use anyhow::{Context, Result};
 use sqlx::{Connection, SqliteConnection};
 use turnlock_core::voter::Voter;
+use turnlock_sql::schema;
 use turnlock_testkit::conformance::Store;
 use turnlock_testkit::process::ScratchDir;
 use turnlock_testkit::servers::{MySqlServer, PostgresServer};
 use turnlock_testkit::{Proxy, wait};
 
-use crate::servers::{MYSQL, PGBOUNCER, POSTGRES, REDIS, voter};
+use crate::servers::{MYSQL, PGBOUNCER, POSTGRES, voter};
 
 /// Implements [`Store`] for a type whose addresses are URLs.
 macro_rules! store {
@@ -89,10 +90,6 @@ store!(MySql, start: Self(MYSQL.url()), urls: |this| [this.0.clone()],
     }
 );
 
-pub(crate) struct Mixed([String; 3]);
-
-store!(Mixed, start: Self([POSTGRES.url(), MYSQL.url(), REDIS.url()]), urls: |this| this.0.clone(),);
-
 /// A way for one PostgreSQL server to lose data.
 pub(crate) trait Way: Send + Sync + 'static {
     fn back_up(_: &PostgresServer) -> Result<()> {
@@ -123,7 +120,7 @@ pub(crate) struct Restore;
 
 impl Way for Restore {
     fn back_up(server: &PostgresServer) -> Result<()> {
-        server.sql(BACK_UP).map(drop)
+        server.sql(&(schema::postgres(Some("turnlock")) + BACK_UP)).map(drop)
     }
 
     fn forget(server: &mut PostgresServer) -> Result<()> {
@@ -193,7 +190,7 @@ pub(crate) struct OwnMySql(MySqlServer);
 
 store!(OwnMySql, start: Self(MySqlServer::start()?), urls: |this| [this.0.url()],
     fn back_up(&mut self) -> Result<()> {
-        self.0.sql(BACK_UP).map(drop)
+        self.0.sql(&(schema::mysql(None) + BACK_UP)).map(drop)
     }
 
     fn forget(&mut self) -> Result<()> {

@@ -88,6 +88,7 @@ macro_rules! conformance {
             a_revoked_holder_is_told_and_hands_over_by_dropping
             a_revoked_holder_that_clings_on_lasts_one_lease
             a_revoke_takes_every_reader_and_spares_waiters
+            a_check_tells_a_working_store_from_one_that_is_down
         );
         $crate::conformance!(@cases $store, lifecycle:
             run_holds_the_lock_for_its_closure

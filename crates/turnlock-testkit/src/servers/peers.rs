@@ -37,7 +37,11 @@ impl PeerCluster {
 
     /// The URL for a client that has the secret in its environment.
     pub fn url_without_secret(&self) -> String {
-        format!("peers://{}?transport={}", [0, 1, 2].map(|voter| self.address(voter)).join(","), self.transport)
+        format!(
+            "peers://{}?transport={}",
+            [0, 1, 2].map(|voter| self.address(voter)).join(","),
+            self.transport
+        )
     }
 
     /// Where the secret is.

@@ -1,21 +1,26 @@
-use std::fs;
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use redis::{Client, FromRedisValue};
 
-use super::Server;
+use super::{Certificates, Port, Server};
 use crate::wait::{self, PATIENCE};
 
 const SNAPSHOT: &str = "dump.rdb";
+const SENTINEL_FILE: &str = "sentinel.conf";
 
 /// A `redis-server` of the caller's own, with persistence off. Dropping it leaves nothing behind.
+///
+/// The environment variable `TURNLOCK_TEST_REDIS` names another program to run, such as `valkey-server`.
 #[derive(Debug)]
 pub struct RedisServer {
     server: Server,
     config: Vec<(String, String)>,
+    tls_port: Option<Port>,
 }
 
 impl RedisServer {
@@ -26,10 +31,49 @@ impl RedisServer {
 
     /// Starts a server with extra settings, such as `[("requirepass", "secret")]`.
     pub fn with_config(config: &[(&str, &str)]) -> Result<Self> {
-        let config = config.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-        let mut this = Self { server: Server::new()?, config };
+        Self::with_tls(None, config)
+    }
+
+    /// The same, and with certificates it also takes TLS, from clients that have one.
+    pub fn with_tls(tls: Option<&Certificates>, config: &[(&str, &str)]) -> Result<Self> {
+        let mut this = Self::reserve(tls, config)?;
         this.restart()?;
         Ok(this)
+    }
+
+    /// A server that has its ports, and has not started.
+    pub(super) fn reserve(tls: Option<&Certificates>, config: &[(&str, &str)]) -> Result<Self> {
+        let mut config = Vec::from_iter(config.iter().map(|&(key, value)| (key.into(), value.into())));
+        let tls_port = tls.map(|_| Port::reserve()).transpose()?;
+        if let Some((tls, port)) = tls.zip(tls_port.as_ref()) {
+            let settings = [
+                ("port", port.address().port().to_string()),
+                ("ca-cert-file", tls.path("ca.pem")),
+                ("cert-file", tls.path("cert.pem")),
+                ("key-file", tls.path("key.pem")),
+                ("replication", "yes".into()),
+            ];
+            config.extend(settings.map(|(key, value)| (format!("tls-{key}"), value)));
+        }
+        Ok(Self { server: Server::new()?, config, tls_port })
+    }
+
+    /// Starts it as a sentinel, with these `sentinel` lines in its file.
+    pub(super) fn start_as_sentinel(&mut self, lines: &[String]) -> Result<()> {
+        let lines = lines.iter().map(|line| format!("sentinel {line}\n"));
+        fs::write(self.dir().join(SENTINEL_FILE), String::from_iter(lines))?;
+        self.restart()
+    }
+
+    /// What the program says to `--version`.
+    pub fn version() -> Result<String> {
+        let output = Command::new(program()).arg("--version").output().context("cannot run redis-server")?;
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// The address for TLS if it takes that, or else its plain [`address`](Self::address).
+    pub fn public_address(&self) -> SocketAddr {
+        self.tls_port.as_ref().map_or_else(|| self.address(), Port::address)
     }
 
     /// `127.0.0.1:PORT`, the same across restarts.
@@ -96,6 +140,12 @@ impl RedisServer {
         wait::until("the replica has caught up", || Ok(self.info("master_link_status")? == "up"))
     }
 
+    /// Leaves this a replica, but one that gets no more of its primary's writes.
+    pub fn fall_behind(&self) -> Result<()> {
+        self.command(&["CONFIG", "SET", "masterauth", "wrong"])?;
+        self.command(&["CLIENT", "KILL", "TYPE", "master"])
+    }
+
     /// Runs one command on a new connection, and ignores its reply unless that is an error.
     pub fn command(&self, words: &[&str]) -> Result<()> {
         self.query(words)
@@ -120,7 +170,11 @@ impl RedisServer {
 
     fn restart(&mut self) -> Result<()> {
         let address = self.address();
-        let mut command = Command::new("redis-server");
+        let mut command = Command::new(program());
+        let is_sentinel = self.dir().join(SENTINEL_FILE).exists();
+        if is_sentinel {
+            command.args([SENTINEL_FILE, "--sentinel"]);
+        }
         command.args(["--bind", &address.ip().to_string(), "--port", &address.port().to_string()]);
         command.args(["--save", "", "--dbfilename", SNAPSHOT, "--repl-diskless-sync-delay", "0"]);
         for (key, value) in &self.config {
@@ -128,9 +182,19 @@ impl RedisServer {
         }
         let password = self.password().map(str::to_owned);
         // Unlike PING on some versions, DBSIZE fails while a snapshot is loading.
-        let ready = || query::<()>(address, password.as_deref(), &["DBSIZE"]).is_ok();
+        let ask = if is_sentinel { "PING" } else { "DBSIZE" };
+        let ready = || query::<()>(address, password.as_deref(), &[ask]).is_ok();
         self.server.launch(&mut command, ready)
     }
+}
+
+fn program() -> OsString {
+    env::var_os("TURNLOCK_TEST_REDIS").filter(|it| !it.is_empty()).unwrap_or_else(|| "redis-server".into())
+}
+
+/// `HOST:PORT,HOST:PORT`.
+pub(super) fn hosts<'a>(servers: impl IntoIterator<Item = &'a RedisServer>) -> String {
+    Vec::from_iter(servers.into_iter().map(|server| server.public_address().to_string())).join(",")
 }
 
 fn query<T: FromRedisValue>(at: SocketAddr, password: Option<&str>, words: &[&str]) -> Result<T> {

@@ -3,6 +3,8 @@
 mod blocking;
 mod layering;
 mod memory;
+#[cfg(all(feature = "postgres", feature = "mysql", feature = "redis"))]
+mod mixed;
 #[cfg(feature = "redis")]
 mod redis;
 mod urls;

@@ -4,12 +4,13 @@ use std::future::pending;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::runtime;
 use tokio::time::{Instant, sleep};
 use turnlock::voter::Voter;
 use turnlock::{ErrorKind, Guard, Locks, Loss, MemoryVoter};
 use turnlock_testkit::conformance;
 use turnlock_testkit::conformance::Store;
-use turnlock_testkit::conformance::expect::{fails, spawn, took_over};
+use turnlock_testkit::conformance::expect::{fails, spawn, took_over, within};
 
 conformance!(suite: Memory => locks);
 
@@ -81,16 +82,16 @@ async fn a_revoke_loses_a_lock_on_demand() -> Result<()> {
 #[test]
 fn tests_on_different_clocks_may_follow_one_another_in_a_namespace() -> Result<()> {
     let mut tokens = Vec::new();
-    for paused in [true, false, true, false] {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().start_paused(paused).build()?;
+    for (paused, idle) in [(true, HOUR), (false, Duration::ZERO)].repeat(2) {
+        let runtime = runtime::Builder::new_current_thread().enable_all().start_paused(paused).build()?;
         runtime.block_on(async {
-            let [locks, rival] = two_clients("in-turn").await?;
-            let guard = locks.lock("x").timeout(Duration::from_secs(5)).await?;
-            sleep(if paused { HOUR } else { Duration::ZERO }).await;
+            sleep(idle).await;
+            let [locks, rival] = within(Duration::ZERO, "connecting", two_clients("in-turn")).await??;
+            let guard = locks.try_lock("x").await?.context("an earlier test left its lock")?;
+            sleep(idle).await;
             assert!(guard.is_held() && rival.try_lock("x").await?.is_none());
             tokens.push(guard.token());
-            anyhow::Ok(())
+            anyhow::Ok(guard.release().await?)
         })?;
     }
     assert!(tokens.is_sorted_by(|earlier, later| earlier < later), "{tokens:?}");

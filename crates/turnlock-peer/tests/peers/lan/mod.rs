@@ -123,11 +123,11 @@ fn two_voters_with_one_number_are_an_error() -> Result<()> {
     assert!(newcomer.starts_with("failed: cannot start voter 2 of 3: the voter at 10.77.0.2"), "{newcomer}");
     assert!(lan.check("peers://?discover=7400&voters=5")?.contains("the same voters="));
 
-    // One that starts behind a partition is found when that heals.
+    // One that starts behind a partition serves nobody, and is found when that heals.
     let spare = &lan.network.hosts[3];
     spare.drop_packets(EVERYTHING, EVERYTHING)?;
     let hidden = lan.journal.writer(spare, "twin", &twin)?;
-    wait::until("it has started", || Ok(lan.check(url)?.contains("connections: ")))?;
+    wait::until("it waits for others", || Ok(lan.check(url)?.contains("hears no other voter")))?;
     spare.drop_packets(None, None)?;
     for host in &lan.network.hosts[1..] {
         wait::until("it stands aside", || Ok(lan.journal.check(host, url)?.contains("has the same number")))?;

@@ -105,16 +105,19 @@ impl Journal {
         whole_lines.enumerate().map(check).collect()
     }
 
-    /// Waits until each of these writers has added ten more lines.
+    /// Waits until each of these writers has added ten more lines. Only a stall fails, not slowness.
     pub(super) fn progress(&self, names: &[&str]) -> Result<()> {
         let start = self.writers()?.len();
-        wait::until(&format!("{names:?} have each had their turns"), || {
-            thread::sleep(Duration::from_millis(50));
-            let writers = self.writers()?;
-            names.iter().try_fold(true, |all, name| match fs::read_to_string(self.path(name)) {
-                Ok(report) => bail!("{name} {report}"),
-                Err(_) => Ok(all && writers[start..].iter().filter(|writer| writer == name).count() >= 10),
-            })
-        })
+        for (turns, name) in (1..=10).flat_map(|turns| names.iter().map(move |name| (turns, name))) {
+            wait::until(&format!("{name} has had turn {turns}"), || {
+                match fs::read_to_string(self.path(name)) {
+                    Ok(report) => bail!("{name} {report}"),
+                    Err(_) => {
+                        Ok(self.writers()?[start..].iter().filter(|writer| writer == name).count() >= turns)
+                    }
+                }
+            })?;
+        }
+        Ok(())
     }
 }

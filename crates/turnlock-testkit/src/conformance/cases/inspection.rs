@@ -1,10 +1,10 @@
-//! `list`, `status`, `watch` and `revoke`.
+//! `list`, `status`, `watch`, `revoke` and `check`.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures_util::{Stream, StreamExt};
-use turnlock_core::{Error, ErrorKind, Holder, Loss, Mode};
+use turnlock_core::{Error, ErrorKind, Holder, Loss, Mode, VoterReport};
 
 use crate::conformance::Rig;
 use crate::conformance::expect::{
@@ -150,4 +150,18 @@ pub async fn a_revoke_takes_every_reader_and_spares_waiters(rig: Rig) -> Result<
     eventually("both know", async || Ok(readers.iter().all(|reader| !reader.is_held()))).await?;
     drop(readers);
     stays_held(&waiter.await??, &admin, rig.lease()).await
+}
+
+pub async fn a_check_tells_a_working_store_from_one_that_is_down(rig: Rig) -> Result<()> {
+    let locks = rig.client().await?;
+    let report = rig.builder()?.check().await?;
+    assert!(report.works(), "{report:?}");
+    nothing_claimed(&locks).await?;
+
+    let (builder, line) = rig.faulty_builder()?;
+    line.refuse();
+    let report = builder.check().await?;
+    let names_a_fix = |voter: &VoterReport| voter.findings.iter().any(|finding| finding.fix.is_some());
+    assert!(!report.works() && report.voters.iter().all(names_a_fix), "{report:?}");
+    Ok(())
 }
