@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+use turnlock_testkit::worker::Worker;
 
 use crate::contender::fresh_name;
 use crate::features::{release_each, take_each};
+use crate::job::Job;
 use crate::options::Options;
 use crate::stats::median;
 use crate::stores::Store;
 use crate::table::Bound::AtMost;
 use crate::table::{Cell, Table};
-use crate::worker::{Job, Worker};
 use crate::workloads::Flavor;
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +68,7 @@ fn resident_bytes() -> Result<f64> {
 }
 
 fn start(store: &Store, locks: usize) -> Result<Worker> {
-    Worker::start(&Job::Hold(Hold { url: store.url.clone(), locks }))
+    Job::Hold(Hold { url: store.url.clone(), locks }).start()
 }
 
 pub(crate) fn held(options: &Options, stores: &[Store]) -> Table {

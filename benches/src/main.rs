@@ -6,11 +6,11 @@ mod contender;
 mod criterion;
 mod features;
 mod footprint;
+mod job;
 mod options;
 mod stats;
 mod stores;
 mod table;
-mod worker;
 mod workloads;
 
 use std::time::Instant;
@@ -23,7 +23,7 @@ use options::{Options, Section};
 fn main() -> Result<()> {
     let options = Options::parse();
     if options.worker {
-        return worker::serve();
+        return job::serve();
     }
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build: its figures say nothing about speed.");

@@ -1,9 +1,8 @@
 //! Real servers to try Turnlock against by hand.
 
-use std::env;
 use std::fs::{File, TryLockError};
 use std::io::{Write, read_to_string};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -11,10 +10,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use turnlock_testkit::process::{Process, ScratchDir};
-use turnlock_testkit::servers::{MySqlServer, PeerCluster, PgBouncer, PostgresServer, RedisServer};
+use turnlock_testkit::servers::{
+    MySqlServer, PeerCluster, PgBouncer, PostgresServer, RedisCluster, RedisServer, SentinelGroup,
+};
 use turnlock_testkit::wait;
 
-use crate::command::{build_turnlock, run};
+use crate::command::{build_dir, cargo, run};
 use crate::install;
 
 const REDLOCK_VOTERS: usize = 5;
@@ -23,6 +24,8 @@ struct Cluster {
     sqlite: ScratchDir,
     redis: RedisServer,
     redlock: Vec<RedisServer>,
+    sentinels: SentinelGroup,
+    shards: RedisCluster,
     pgbouncer: PgBouncer,
     standby: PostgresServer,
     postgres: PostgresServer,
@@ -37,6 +40,8 @@ impl Cluster {
             sqlite: ScratchDir::new()?,
             redis: RedisServer::start()?,
             redlock: (0..REDLOCK_VOTERS).map(|_| RedisServer::start()).collect::<Result<_>>()?,
+            sentinels: SentinelGroup::start()?,
+            shards: RedisCluster::start(3, 1)?,
             pgbouncer: PgBouncer::start(&postgres)?,
             standby: postgres.standby()?,
             postgres,
@@ -51,6 +56,8 @@ impl Cluster {
             ("SQLite", format!("sqlite://{}", self.sqlite.path().join("locks.db").display())),
             ("Redis", self.redis.url()),
             ("Redlock", format!("redlock://{}", voters.join(","))),
+            ("Redis Sentinel", self.sentinels.url()),
+            ("Redis Cluster", self.shards.url()),
             ("PostgreSQL", self.postgres.url()),
             ("PostgreSQL through PgBouncer", self.pgbouncer.url()),
             ("MariaDB", self.mariadb.url()),
@@ -68,7 +75,7 @@ pub(crate) fn up() -> Result<()> {
     }
     pid_file.set_len(0)?;
     write!(pid_file, "{}", std::process::id())?;
-    run(&mut build_turnlock())?;
+    run(&mut cargo(&["build", "--package", "turnlock-cli"]))?;
 
     let (stop, stopped) = mpsc::channel();
     ctrlc::set_handler(move || _ = stop.send(()))?;
@@ -111,11 +118,6 @@ pub(crate) fn down() -> Result<()> {
     let pid = read_to_string(&pid_file)?.parse().ok().and_then(Pid::from_raw);
     kill_process(pid.context("the cluster is just starting; try again")?, Signal::TERM)?;
     wait::until("the cluster has stopped", || try_lock(&pid_file))
-}
-
-/// Where cargo put this program, and so the `turnlock` command too.
-fn build_dir() -> Result<PathBuf> {
-    Ok(env::current_exe()?.parent().context("xtask is in no folder")?.to_owned())
 }
 
 /// Locked while a cluster runs, so a process id left in it by a dead one is never signalled.

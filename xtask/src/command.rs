@@ -1,7 +1,7 @@
 //! Runs cargo and other programs.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -23,8 +23,16 @@ pub(crate) fn cargo(args: &[&str]) -> Command {
     cargo
 }
 
-pub(crate) fn build_turnlock() -> Command {
-    cargo(&["build", "--package", "turnlock-cli", "--bin", "turnlock"])
+/// Where cargo put this program, and so the `turnlock` command too.
+pub(crate) fn build_dir() -> Result<PathBuf> {
+    Ok(env::current_exe()?.parent().context("xtask is in no folder")?.to_owned())
+}
+
+/// A program that cargo has built, to be run in the workspace.
+pub(crate) fn built(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(workspace());
+    command
 }
 
 /// Runs `command` to its end, and fails unless it succeeds.

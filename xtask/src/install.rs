@@ -8,6 +8,7 @@ use turnlock_testkit::servers::find_program;
 use crate::command::run;
 
 pub(crate) struct Need {
+    /// A program's name, or a file's whole path.
     program: &'static str,
     package: &'static str,
     /// The system service that Debian starts on installing the package.
@@ -35,6 +36,7 @@ pub(crate) const TOOLS: &[Need] = &[
     tool("faketime", "faketime"),
     tool("flock", "util-linux"),
     tool("openssl", "openssl"),
+    tool("/usr/lib/python3/dist-packages/redis/lock.py", "python3-redis"),
     #[cfg(target_os = "linux")]
     tool("ip", "iproute2"),
     #[cfg(target_os = "linux")]

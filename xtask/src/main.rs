@@ -3,21 +3,22 @@
 mod cluster;
 mod command;
 mod install;
+mod package;
 
 use std::ffi::OsString;
 use std::fs;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use command::{build_turnlock, cargo, run, workspace};
+use command::{build_dir, built, cargo, run, workspace};
 
 /// Turnlock's development tasks
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run every test, doc test and example, against real servers
+    /// Run every test, doc test and example, and a short chaos run, against real servers
     Test {
         /// First install any server or tool that is missing, from Debian's packages
         #[arg(long)]
@@ -28,9 +29,23 @@ enum Task {
         #[command(subcommand)]
         action: Option<ClusterAction>,
     },
+    /// Build each feature alone, make the packages, and use them and a git URL outside the checkout
+    Package,
     /// Run the benchmarks in a release build; `bench --help` lists them
     #[command(disable_help_flag = true)]
     Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Run clients against real servers under faults; `chaos --help` has the options
+    #[command(disable_help_flag = true)]
+    Chaos {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Check that a heavy load loses no lock and leaves nothing behind; `load --help` has the options
+    #[command(disable_help_flag = true)]
+    Load {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
@@ -57,11 +72,19 @@ fn perform(task: Task) -> Result<()> {
         Task::Test { install } => test(install),
         Task::Cluster { action: None } => cluster::up(),
         Task::Cluster { action: Some(ClusterAction::Down) } => cluster::down(),
-        Task::Bench { args } => {
-            run(build_turnlock().arg("--release"))?;
-            run(cargo(&["run", "--release", "--package", "turnlock-benches", "--"]).args(args))
-        }
+        Task::Package => package::check(),
+        Task::Bench { args } => run(released("turnlock-benches")?.args(args)),
+        Task::Chaos { args } => run(released("turnlock-chaos")?.arg("chaos").args(args)),
+        Task::Load { args } => run(released("turnlock-chaos")?.arg("load").args(args)),
     }
+}
+
+/// One of the workspace's programs, in a release build.
+fn released(program: &str) -> Result<Command> {
+    install::require(install::SERVERS)?;
+    // Built together, the programs share one build of each dependency.
+    run(&mut cargo(&["build", "--release", "--workspace", "--exclude", "xtask"]))?;
+    Ok(built(&build_dir()?.with_file_name("release").join(program)))
 }
 
 fn test(install: bool) -> Result<()> {
@@ -72,9 +95,11 @@ fn test(install: bool) -> Result<()> {
         install::require(needs)?;
     }
     run(&mut cargo(&["test", "--workspace", "--all-features", "--no-fail-fast"]))?;
+    // The tests' build has made these.
     for entry in fs::read_dir(workspace().join("crates/turnlock/examples"))? {
-        let path = entry?.path();
-        run(cargo(&["run", "--all-features", "--example"]).args(path.file_stem()))?;
+        run(&mut built(&build_dir()?.join("examples").join(entry?.file_name()).with_extension("")))?;
     }
-    Ok(())
+    let chaos = build_dir()?.join("turnlock-chaos");
+    run(built(&chaos).args(["chaos", "--minutes=0.3"]))?;
+    run(built(&chaos).args(["load", "--quick", "sqlite", "redis"]))
 }

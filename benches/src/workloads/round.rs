@@ -7,15 +7,16 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
+use turnlock_testkit::worker::{self, Worker};
 use turnlock_testkit::{process::ScratchDir, wait::PATIENCE};
 
 use super::task::{Tally, Task, histogram};
 use super::{Flavor, Names, Workload, referee};
 use crate::contender::{Contender, Setup, fresh_name};
+use crate::job::Job;
 use crate::options::Options;
 use crate::stats::jain;
 use crate::stores::{KINDS, Store};
-use crate::worker::{self, Job, Worker};
 
 /// In bytes. The longest that every rival takes.
 const LONG_NAME: usize = 190;
@@ -53,7 +54,7 @@ pub(super) fn run(
         seats: dir.path().join("seats"),
         length: options.length,
     };
-    let start = |process| Worker::start(&Job::Contend(Part { process, ..part.clone() }));
+    let start = |process| Job::Contend(Part { process, ..part.clone() }).start();
     let mut workers: Vec<_> = (0..workload.processes).map(start).collect::<Result<_>>()?;
     workers.iter_mut().try_for_each(Worker::receive::<()>)?;
     let warm = SystemTime::now() + options.length / 5;

@@ -1,7 +1,8 @@
 //! What a server's errors mean for locks, and how to mend them.
 
-use std::error::Error as _;
+use std::error::Error as StdError;
 use std::io;
+use std::sync::Arc;
 
 use redis::{RedisError, ServerErrorKind};
 use turnlock_core::{Error, ErrorKind};
@@ -100,7 +101,8 @@ pub(crate) fn explain(error: RedisError) -> Error {
     let says = |word: &str| code == word || text.contains(word);
 
     if error.is_io_error() {
-        let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+        let shared = error.source().and_then(|it| it.downcast_ref::<Arc<dyn StdError + Send + Sync>>());
+        let cause = shared.and_then(|cause| cause.downcast_ref::<io::Error>());
         match cause.and_then(|cause| cause.get_ref()?.downcast_ref::<rustls::Error>()) {
             Some(tls) => refused(format!("TLS failed ({tls}); {TLS_FIX}")),
             None => unreachable(text),

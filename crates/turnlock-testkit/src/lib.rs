@@ -21,5 +21,6 @@ mod proxy;
 pub mod servers;
 pub mod wait;
 pub mod wall_clock;
+pub mod worker;
 
 pub use proxy::Proxy;

@@ -30,7 +30,7 @@ async fn candidate(locks: Locks, name: &'static str) {
 async fn main() -> Result<()> {
     let url = std::env::args().nth(1).unwrap_or("memory://".into());
     let mut candidates = HashMap::new();
-    for name in ["ada", "brian", "chen"] {
+    for name in ["node-1", "node-2", "node-3"] {
         candidates.insert(name, tokio::spawn(candidate(turnlock::connect(&url).await?, name)));
     }
 

@@ -71,4 +71,8 @@ pub mod blocking {
 #[cfg(all(doctest, feature = "full"))]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/migrating.md")]
+#[doc = include_str!("../../../docs/peers.md")]
+#[doc = include_str!("../../../docs/recipes.md")]
+#[doc = include_str!("../../../docs/sql.md")]
 mod manual {}

@@ -1,6 +1,8 @@
 //! The help, the completions, the man page and the manual's samples.
 
-use anyhow::Result;
+use std::fs;
+
+use anyhow::{Context, Result};
 
 use crate::rig::Rig;
 
@@ -45,9 +47,23 @@ fn schema_prints_the_librarys_scripts() -> Result<()> {
 
 #[test]
 fn the_manuals_samples_run() -> Result<()> {
-    let rig = Rig::new()?;
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/command-line.md"))?;
-    let samples: Vec<_> = manual.split("```").filter_map(|block| block.strip_prefix("sh\n")).collect();
-    assert!(!samples.is_empty());
-    samples.iter().try_for_each(|sample| rig.shell(&format!("set -e\n{sample}"))?.expect(0).map(drop))
+    let mut count = 0;
+    for page in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs"))? {
+        let (rig, page) = (Rig::new()?, fs::read_to_string(page?.path())?);
+        for sample in page.split("```").filter_map(|block| block.strip_prefix("sh\n")) {
+            rig.shell(&format!("set -e\n{sample}"))?.expect(0).with_context(|| sample.to_owned())?;
+            count += 1;
+        }
+    }
+    assert!(count > 10);
+    Ok(())
+}
+
+#[test]
+fn the_readmes_first_command_takes_a_lock() -> Result<()> {
+    let readme = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../README.md"))?;
+    let arguments = readme.lines().find_map(|line| line.strip_prefix("cargo run -q -p turnlock-cli -- "));
+    let outcome = Rig::new()?.shell(&format!("turnlock {}", arguments.context("no such command")?))?;
+    assert!(outcome.expect(0)?.stdout.starts_with("locked, with token 1"));
+    Ok(())
 }

@@ -1,9 +1,11 @@
 //! The 800 increments on each store, with its fault half-way.
 
 use anyhow::Result;
-use turnlock_testkit::Proxy;
 use turnlock_testkit::process::ScratchDir;
-use turnlock_testkit::servers::{MySqlServer, PgBouncer, PostgresServer, RedisServer};
+use turnlock_testkit::servers::{
+    MySqlServer, PgBouncer, PostgresServer, RedisCluster, RedisServer, SentinelGroup,
+};
+use turnlock_testkit::{Proxy, wait};
 
 use crate::increments;
 
@@ -29,6 +31,38 @@ fn five_redis_of_which_two_are_killed() -> Result<()> {
     increments::run(&format!("redlock://{}{OPTIONS}", addresses.join(",")), || {
         servers[..2].iter_mut().for_each(RedisServer::kill);
         Ok(())
+    })
+}
+
+#[test]
+fn sentinel_across_a_failover_that_lost_writes() -> Result<()> {
+    let mut group = SentinelGroup::start()?;
+    increments::run(&(group.url() + OPTIONS), || {
+        // The sentinels promote no replica that has been out of touch for long.
+        group.servers[1].fall_behind()?;
+        let written = || Ok::<_, anyhow::Error>(group.servers[0].info("master_repl_offset")?.parse::<u64>()?);
+        let enough = written()? + 5000;
+        wait::until("the replica has missed some turns", || Ok(written()? > enough))?;
+        group.hurry()?;
+        group.servers[0].kill();
+        group.await_primary(1)
+    })
+}
+
+#[test]
+fn cluster_across_a_reshard() -> Result<()> {
+    let cluster = RedisCluster::start(2, 0)?;
+    increments::run(&(cluster.url() + OPTIONS), || cluster.reshard(0, 1).and_then(|()| cluster.reshard(1, 0)))
+}
+
+#[test]
+fn cluster_across_a_failover_that_lost_writes() -> Result<()> {
+    let mut cluster = RedisCluster::start(3, 1)?;
+    cluster.nodes[3..].iter().try_for_each(RedisServer::fall_behind)?;
+    increments::run(&(cluster.url() + OPTIONS), || {
+        let shard = cluster.node_with_field("counter")?;
+        cluster.nodes[shard].kill();
+        cluster.take_over(3 + shard)
     })
 }
 

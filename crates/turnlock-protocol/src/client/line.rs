@@ -26,6 +26,8 @@ pub(super) struct Line {
     pub(super) waiters: VecDeque<RequestId>,
     /// The claims that may yet serve them, oldest first.
     pub(super) claims: VecDeque<Stamp>,
+    /// It waits at its name's gate to make a claim.
+    pub(super) kept_back: bool,
 }
 
 impl Line {
@@ -65,7 +67,7 @@ impl Client {
             }
         }
         let (waiters, claims) = (VecDeque::from([request]), VecDeque::new());
-        self.lines.insert(id, Line { name, terms, patience, waiters, claims });
+        self.lines.insert(id, Line { name, terms, patience, waiters, claims, kept_back: false });
         id
     }
 
@@ -82,9 +84,13 @@ impl Client {
                 }
                 return;
             } else if has < wanted {
+                if !self.passes_gate(id) {
+                    return;
+                }
                 self.make_claim(id, now);
             } else if let Some(newest) = line.claims.pop_back_if(|_| has > wanted) {
                 self.leave(newest, now);
+                self.open_gate(id, now);
             } else {
                 if wanted == 0
                     && let Some(line) = remove_and_shrink(&mut self.lines, &id)
@@ -104,6 +110,7 @@ impl Client {
             && let Ok(at) = line.claims.binary_search(&stamp)
         {
             line.claims.remove(at);
+            self.open_gate(id, now);
             self.balance(id, now);
         }
     }

@@ -10,6 +10,7 @@
 
 mod claim;
 mod exchange;
+mod gate;
 mod line;
 mod request;
 mod roster;
@@ -25,6 +26,7 @@ use std::task::Waker;
 use foldhash::HashMap;
 
 use self::claim::LocalClaim;
+use self::gate::Gate;
 use self::line::{Line, LineId};
 use self::request::Request;
 pub use self::request::{Failure, Loss, Patience, RequestId};
@@ -45,6 +47,7 @@ pub struct Client {
     lines: HashMap<LineId, Line>,
     /// The lines that further requests may join.
     open_lines: HashMap<(Name, Terms), LineId>,
+    gates: HashMap<Name, Gate>,
     claims: HashMap<Stamp, LocalClaim>,
     /// For each voter, the claims that have something to tell it.
     unsent: Vec<VecDeque<Stamp>>,
@@ -75,6 +78,7 @@ impl Client {
             requests: HashMap::default(),
             lines: HashMap::default(),
             open_lines: HashMap::default(),
+            gates: HashMap::default(),
             claims: HashMap::default(),
             unsent: vec![VecDeque::new(); voters],
             timers: BTreeSet::new(),
@@ -95,7 +99,7 @@ impl Client {
 
     /// Whether there is no claim at all to look after.
     pub fn is_idle(&self) -> bool {
-        self.claims.is_empty()
+        self.claims.is_empty() && self.gates.is_empty()
     }
 
     /// The wakers of requests that have something new to say.

@@ -22,6 +22,7 @@ const EXCLUSIVE: Scenario = Scenario {
     forgets: true,
     cools: false,
     revokes: false,
+    labels: false,
 };
 
 const MIXED: Scenario = Scenario {
@@ -84,6 +85,16 @@ fn all_kinds_on_one_three_and_five_voters() {
 #[test]
 fn names_that_share_a_floor() {
     holds(Scenario { names: &["x", "y", "z"], ..MIXED });
+}
+
+#[test]
+fn labelled_requests_that_wait_to_claim() {
+    holds(Scenario { labels: true, ..MIXED });
+}
+
+#[test]
+fn two_readers_do_not_start_their_cooldowns_side_by_side() {
+    World::new(Scenario { cools: true, forgets: false, ..MIXED }, 17_147).run().unwrap();
 }
 
 #[test]

@@ -26,6 +26,7 @@ pub(super) struct Scenario {
     pub(super) forgets: bool,
     pub(super) cools: bool,
     pub(super) revokes: bool,
+    pub(super) labels: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -230,7 +231,7 @@ impl World {
                     mode,
                     lease: Micros(LEASE),
                     cooldown: cools.then_some(Micros(COOLDOWN)),
-                    label: None,
+                    label: self.scenario.labels.then(|| task.to_string().into()),
                 };
                 let patience = if !healed && self.rng.u8(..6) == 0 { Patience::Try } else { Patience::Wait };
                 let cancels =

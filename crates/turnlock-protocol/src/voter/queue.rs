@@ -21,7 +21,7 @@ pub struct Queue {
     pub epoch: u64,
     /// The highest token recorded for the name.
     pub recorded: Token,
-    /// No vote is cast before this ends, except for a claim that has entered.
+    /// No vote is cast before this ends, except for a claim that has entered and needs no cooldown recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cooldown: Option<Cooldown>,
     /// In ticket order.

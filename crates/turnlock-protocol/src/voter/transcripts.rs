@@ -52,6 +52,7 @@ impl Stage {
                 "claim" => claim.stamp = Stamp(value),
                 "renew" => {}
                 "entered" => claim.entered = true,
+                "holding" => claim.token = Some(Token::new(1)),
                 "shared" => claim.terms.mode = Mode::Shared,
                 "limit" => claim.terms.mode = Mode::Limited(value as u16),
                 "cooldown" => claim.terms.cooldown = Some(Micros::millis(value)),
@@ -194,6 +195,17 @@ fn a_cooldown_outlives_its_claim() {
          b claim@2               -> b waits: Cooldown
          wait 500
          b renew                 -> vote #2 for b",
+    );
+}
+
+#[test]
+fn a_reader_that_won_elsewhere_heeds_cooldowns_until_its_guard_is_out() {
+    check(
+        "a claim@1 shared cooldown=500          -> vote #1 for a
+         b claim@2 shared cooldown=500 entered  -> b waits: Yields, ask a to yield #1
+         a entered cool#1                       -> vote #1 for a
+         b renew                                -> b waits: Cooldown
+         b holding                              -> vote #2 for b",
     );
 }
 

@@ -32,11 +32,15 @@ fn is_uncooled(claim: &Queued) -> bool {
     claim.terms.cooldown.is_some() && claim.vote.is_some_and(|vote| !vote.cooled)
 }
 
+/// A claim that has won, but whose guard is not out yet, may still count a new vote towards its
+/// cooldown. So it heeds other cooldowns as a waiter does.
+fn is_yet_to_cool(claim: &Queued) -> bool {
+    claim.terms.cooldown.is_some() && claim.token.is_none()
+}
+
 /// Whether `claim` must wait for votes in `mode`, slots aside.
 fn conflicts(claim: &Queued, mode: Mode, uncooled: bool) -> bool {
-    mode == Mode::Exclusive
-        || mode != claim.terms.mode
-        || (uncooled && claim.terms.cooldown.is_some() && !claim.entered)
+    mode == Mode::Exclusive || mode != claim.terms.mode || (uncooled && is_yet_to_cool(claim))
 }
 
 /// Whether `holder` keeps its vote against `claim`. A lone voter's vote is a
@@ -62,10 +66,14 @@ impl Queue {
                 break;
             }
             for at in 0..self.claims.len() {
-                if !waits(&self.claims[at]) || self.claims[at].entered != entered {
+                let claim = &self.claims[at];
+                if !waits(claim)
+                    || claim.entered != entered
+                    || (self.cooldown.is_some() && is_yet_to_cool(claim))
+                {
                     continue;
                 }
-                if cast.mode.is_some_and(|mode| conflicts(&self.claims[at], mode, cast.uncooled)) {
+                if cast.mode.is_some_and(|mode| conflicts(claim, mode, cast.uncooled)) {
                     return self.ask_for_yields(at, marker).then_some(at);
                 }
                 let slot = self.slot_for(at, &cast, marker)?;

@@ -2,7 +2,7 @@
 
 use futures_util::future::{join_all, try_join_all};
 use turnlock_core::voter::protocol::{
-    Answer, Batch, ClientTime, Entry, Micros, Stamp, Verdict, VoterId, WallTime,
+    Answer, Batch, ClientTime, Entry, Micros, Op, Stamp, Verdict, VoterId, WallTime,
 };
 use turnlock_core::{Error, ErrorKind};
 
@@ -59,7 +59,9 @@ impl ClusterLink {
         let answer = if answer.is_some() {
             answer
         } else {
-            let probe = part(batch, Vec::new());
+            // Any operation has a hash sweep some dead names, which one that is seldom used would keep.
+            let idle = |entry: &Entry| Entry { name: entry.name.clone(), op: Op::Release(Stamp(0)) };
+            let probe = part(batch, batch.entries.first().map(idle).into_iter().collect());
             let answers = most(join_all((0..hashes::COUNT).map(|hash| self.send(hash, &probe))).await)?;
             answers.into_iter().map(|(_, answer)| answer).reduce(merge)
         };

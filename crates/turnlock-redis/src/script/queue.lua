@@ -159,8 +159,10 @@ local function make_rule()
 
   local function is_uncooled(c) return c.cooldown > 0 and not c.cooled end
 
+  local function is_yet_to_cool(c) return c.cooldown > 0 and c.token == 0 end
+
   local function conflicts(c, mode, uncooled)
-    return mode == EXCLUSIVE or mode ~= c.mode or (uncooled and c.cooldown > 0 and not c.entered)
+    return mode == EXCLUSIVE or mode ~= c.mode or (uncooled and is_yet_to_cool(c))
   end
 
   -- Places are in ticket order.
@@ -208,7 +210,8 @@ local function make_rule()
     for pass = 1, cool == 0 and 2 or 1 do
       for i = 1, count do
         local c = claims[i] or (pass == 2 and get(i))
-        if c and not c.number and not c.revoked and c.entered == (pass == 1) then
+        if c and not c.number and not c.revoked and c.entered == (pass == 1) and
+          (cool == 0 or not is_yet_to_cool(c)) then
           if mode and conflicts(c, mode, uncooled) then return ask_for_yields(i) and i end
           local slot = slot_for(i, slots)
           if not slot then return end

@@ -45,7 +45,8 @@ impl History {
         let terms = Terms {
             mode: if rng.u8(..5) == 0 { modes[rng.usize(..4)] } else { usual },
             lease: Micros(rng.u64(1..4) * 100 * MS),
-            cooldown: (rng.u8(..12) == 0).then(|| Micros(rng.u64(1..200) * MS)),
+            cooldown: (rng.u8(..if &**name == "d" { 2 } else { 12 }) == 0)
+                .then(|| Micros(rng.u64(1..200) * MS)),
             label: (rng.u8(..3) == 0).then(|| "é\0label".into()),
         };
         // Coarse stamps give ties, and some run ahead of the ceiling.
@@ -80,7 +81,7 @@ impl History {
         });
         let (span, entered) = (rng.u16(1..6), old && rng.u8(..3) == 0);
         let spent = VoteNumber(number.0.saturating_sub(rng.u64(..4).min(1)));
-        let token = vote.filter(|_| entered).map(|vote| vote.recorded);
+        let token = vote.filter(|_| entered && rng.bool()).map(|vote| vote.recorded);
         Op::Claim(Claim { stamp: ticket.stamp, terms, span, slot, entered, token, spent, kept })
     }
 

@@ -110,7 +110,8 @@ impl<'a> Past<'a> {
     }
 }
 
-fn now() -> Duration {
+/// The host's monotonic clock, on which spans are timed.
+pub fn now() -> Duration {
     clock_gettime(ClockId::Monotonic).try_into().expect("the monotonic clock is not negative")
 }
 

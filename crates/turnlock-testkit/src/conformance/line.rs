@@ -10,9 +10,9 @@ use turnlock_core::voter::Voter;
 use super::faulty::{Faults, Faulty, Wire};
 use crate::Proxy;
 
-/// The faults are those of [`Proxy`]: real where a voter is a TCP server, and acted out elsewhere.
+/// One client's way to its voters. The faults are those of [`Proxy`]: real where a voter is a TCP server, and acted out elsewhere.
 #[derive(Clone, Default)]
-pub(super) struct Line {
+pub struct Line {
     routes: Vec<Arc<Route>>,
 }
 
@@ -29,42 +29,62 @@ impl Line {
         server: Option<SocketAddr>,
         voter: fn(&str) -> Result<Box<dyn Voter>>,
     ) -> Result<Faulty> {
-        let proxy = server.map(Proxy::start).transpose()?;
-        let address = match server.zip(proxy.as_ref()) {
-            Some((server, proxy)) => address.replace(&server.to_string(), &proxy.address().to_string()),
-            None => address.to_owned(),
-        };
+        let Some(server) = server else { return Ok(self.faulty(voter(address)?)) };
+        let voter = voter(&self.detour(address, server)?)?;
+        Ok(Faulty::new(voter, Arc::clone(&self.routes[self.routes.len() - 1].wire)))
+    }
+
+    /// `url`, with a proxy of this line's in the place of `server`.
+    pub fn detour(&mut self, url: &str, server: SocketAddr) -> Result<String> {
+        let proxy = Proxy::start(server)?;
+        let url = url.replace(&server.to_string(), &proxy.address().to_string());
+        self.routes.push(Arc::new(Route { proxy: Some(proxy), wire: Arc::default() }));
+        Ok(url)
+    }
+
+    /// `voter`, in a wrapper that acts out this line's faults.
+    pub fn wrap(&mut self, voter: Box<dyn Voter>) -> impl Voter + use<> {
+        self.faulty(voter)
+    }
+
+    fn faulty(&mut self, voter: Box<dyn Voter>) -> Faulty {
         let wire = Arc::<Wire>::default();
-        self.routes.push(Arc::new(Route { proxy, wire: Arc::clone(&wire) }));
-        Ok(Faulty::new(voter(&address)?, wire))
+        self.routes.push(Arc::new(Route { proxy: None, wire: Arc::clone(&wire) }));
+        Faulty::new(voter, wire)
     }
 
     /// The part of this line that leads to one voter, counting round them.
-    pub(super) fn to_one(&self, voter: usize) -> Self {
+    pub fn to_one(&self, voter: usize) -> Self {
         Self { routes: vec![Arc::clone(&self.routes[voter % self.routes.len()])] }
     }
 
-    pub(super) fn drop_everything(&self) {
+    /// See [`Proxy::drop_everything`].
+    pub fn drop_everything(&self) {
         self.inject(Proxy::drop_everything, |faults| faults.dropping = true);
     }
 
-    pub(super) fn delay_replies(&self, delay: Duration) {
+    /// See [`Proxy::delay_replies`].
+    pub fn delay_replies(&self, delay: Duration) {
         self.inject(|proxy| proxy.delay_replies(delay), |faults| faults.reply_delay = delay);
     }
 
-    pub(super) fn swallow_replies(&self) {
+    /// See [`Proxy::swallow_replies`].
+    pub fn swallow_replies(&self) {
         self.inject(Proxy::swallow_replies, |faults| faults.swallowing = true);
     }
 
-    pub(super) fn refuse(&self) {
+    /// See [`Proxy::refuse`].
+    pub fn refuse(&self) {
         self.inject(Proxy::refuse, |faults| faults.refusing = true);
     }
 
-    pub(super) fn silence_connections(&self) {
+    /// See [`Proxy::silence_connections`].
+    pub fn silence_connections(&self) {
         self.inject(Proxy::silence_connections, |faults| faults.generation += 1);
     }
 
-    pub(super) fn heal(&self) {
+    /// See [`Proxy::heal`].
+    pub fn heal(&self) {
         self.inject(Proxy::heal, Faults::heal);
     }
 

@@ -20,7 +20,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use anyhow::{Result, bail};
 use turnlock_core::voter::Voter;
 
-pub use history::{History, Span};
+pub use history::{History, Span, now};
+pub use line::Line;
 pub use load::Load;
 #[doc(hidden)]
 pub use rig::{Rig, run};

@@ -72,14 +72,46 @@ impl RedisCluster {
         format!("redis+cluster://{}", hosts(self.nodes.iter().take(3)))
     }
 
-    /// Has the nodes find one of them down after a second and a half.
-    pub fn hurry(&self) -> Result<()> {
-        self.set("cluster-node-timeout", "1500")
+    /// Has the nodes other than `down` find it so after a second and a half.
+    pub fn hurry_others(&self, down: usize) -> Result<()> {
+        let mut others = self.nodes.iter().enumerate().filter(|(at, _)| *at != down);
+        others.try_for_each(|(_, node)| node.command(&["CONFIG", "SET", "cluster-node-timeout", "1500"]))
+    }
+
+    /// Makes a replica its shard's primary at once, with whatever data it has.
+    pub fn take_over(&self, node: usize) -> Result<()> {
+        self.nodes[node].command(&["CLUSTER", "FAILOVER", "TAKEOVER"])?;
+        self.await_primary(node)
+    }
+
+    /// Waits until all the nodes are up, and agree on which is whose primary and has which slots.
+    pub fn await_agreement(&self) -> Result<()> {
+        let view =
+            |node: &RedisServer| Ok(format!("{:?}", node.query::<redis::Value>(&["CLUSTER", "SLOTS"])?));
+        wait::until("the nodes agree", || {
+            let views = self.nodes.iter().map(view).collect::<Result<Vec<_>>>()?;
+            Ok(views.iter().all(|view| *view == views[0]))
+        })?;
+        self.until_all("the Cluster is up", "INFO", |text| text.contains("cluster_state:ok"))
     }
 
     /// Waits until this node is a primary.
     pub fn await_primary(&self, node: usize) -> Result<()> {
         wait::until("the replica has taken over", || Ok(self.nodes[node].info("role")? == "master"))
+    }
+
+    /// Waits until a primary has a hash with this field, and returns its number.
+    pub fn node_with_field(&self, field: &str) -> Result<usize> {
+        let has = |node: &RedisServer| {
+            let keys: Vec<String> = node.query(&["KEYS", "*"]).unwrap_or_default();
+            keys.iter().any(|key| node.query(&["HEXISTS", key, field]).unwrap_or(false))
+        };
+        let mut found = None;
+        wait::until("a node has the field", || {
+            found = self.nodes.iter().position(has);
+            Ok(found.is_some())
+        })?;
+        found.context("no node has the field")
     }
 
     /// The slots of a node's keys.

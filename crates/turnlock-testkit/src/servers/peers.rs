@@ -13,21 +13,26 @@ pub struct PeerCluster {
     /// The voters.
     pub voters: [Server; 3],
     transport: &'static str,
+    turnlock: PathBuf,
 }
 
 impl PeerCluster {
     /// Runs the program at `turnlock`, with the transport `tcp` or `udp`.
     pub fn start(turnlock: &Path, transport: &'static str) -> Result<Self> {
-        let mut cluster = Self { voters: [Server::new()?, Server::new()?, Server::new()?], transport };
+        let voters = [Server::new()?, Server::new()?, Server::new()?];
+        let mut cluster = Self { voters, transport, turnlock: turnlock.into() };
         fs::write(cluster.secret_file(), Command::new(turnlock).arg("secret").output()?.stdout)?;
-        for voter in 0..3 {
-            let mut peer = Command::new(turnlock);
-            peer.args(["peer", "--url", &cluster.url(), "--listen", &cluster.address(voter)]);
-            let log = cluster.log_file(voter);
-            let listens = || fs::read_to_string(&log).is_ok_and(|log| log.contains("listens on"));
-            cluster.voters[voter].launch(&mut peer, listens)?;
-        }
+        (0..3).try_for_each(|voter| cluster.restart(voter))?;
         Ok(cluster)
+    }
+
+    /// Kills a voter if it runs, and starts it again.
+    pub fn restart(&mut self, voter: usize) -> Result<()> {
+        let mut peer = Command::new(&self.turnlock);
+        peer.args(["peer", "--url", &self.url(), "--listen", &self.address(voter)]);
+        let log = self.log_file(voter);
+        let listens = || fs::read_to_string(&log).is_ok_and(|log| log.contains("listens on"));
+        self.voters[voter].launch(&mut peer, listens)
     }
 
     /// The URL, which has options already.

@@ -111,6 +111,11 @@ impl RedisServer {
         self.server.process()?.resume()
     }
 
+    /// Ends a pause, or starts the server with no data if it was killed.
+    pub fn revive(&mut self) -> Result<()> {
+        if self.pid().is_ok() { self.resume() } else { self.restart_empty() }
+    }
+
     /// Kills the server if it runs, and starts it again with no data.
     pub fn restart_empty(&mut self) -> Result<()> {
         self.kill();
@@ -144,6 +149,17 @@ impl RedisServer {
     pub fn fall_behind(&self) -> Result<()> {
         self.command(&["CONFIG", "SET", "masterauth", "wrong"])?;
         self.command(&["CLIENT", "KILL", "TYPE", "master"])
+    }
+
+    /// Undoes [`fall_behind`](Self::fall_behind).
+    pub fn catch_up(&self) -> Result<()> {
+        self.command(&["CONFIG", "SET", "masterauth", ""])
+    }
+
+    /// How many fields the server's hashes have in all.
+    pub fn fields(&self) -> Result<usize> {
+        let keys: Vec<String> = self.query(&["KEYS", "*"])?;
+        keys.iter().map(|key| self.query::<usize>(&["HLEN", key])).sum()
     }
 
     /// Runs one command on a new connection, and ignores its reply unless that is an error.

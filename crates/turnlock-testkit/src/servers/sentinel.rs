@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use anyhow::Result;
 
 use super::redis::hosts;
@@ -27,9 +29,7 @@ impl SentinelGroup {
     /// The same, with TLS between all its parts and for its clients.
     pub fn with_tls(tls: Option<&Certificates>) -> Result<Self> {
         let servers = [RedisServer::with_tls(tls, &[])?, RedisServer::with_tls(tls, &[])?];
-        for server in &servers {
-            server.command(&["ACL", "SETUSER", "sentinel", "on", ">sentinel", "~*", "&*", "+@all"])?;
-        }
+        servers.iter().try_for_each(|server| admit_sentinels(server, "+@all"))?;
         let [primary, replica] = servers.each_ref().map(RedisServer::public_address);
         servers[1].replicate(primary)?;
 
@@ -67,13 +67,16 @@ impl SentinelGroup {
 
     /// Cuts a server off from the sentinels, or lets them back in. Its clients notice nothing.
     pub fn hide(&self, server: usize, hidden: bool) -> Result<()> {
-        self.servers[server].command(&[
-            "ACL",
-            "SETUSER",
-            "sentinel",
-            if hidden { "-@all" } else { "+@all" },
-        ])?;
+        admit_sentinels(&self.servers[server], if hidden { "-@all" } else { "+@all" })?;
         self.servers[server].command(&["CLIENT", "KILL", "USER", "sentinel"])
+    }
+
+    /// Has the sentinels promote the replica `server`, though nothing is down.
+    pub fn fail_over(&self, server: usize) -> Result<()> {
+        // They refuse until they have heard from the replica.
+        let order = ["SENTINEL", "FAILOVER", Self::SERVICE];
+        wait::until("a failover has begun", || Ok(self.sentinels[0].command(&order).is_ok()))?;
+        self.await_primary(server)
     }
 
     /// Waits until most sentinels name this server as the primary.
@@ -87,4 +90,34 @@ impl SentinelGroup {
             Ok(self.sentinels.iter().filter(names_it).count() > SENTINELS / 2)
         })
     }
+
+    /// The primary, if all the sentinels name it, see it up and have no failover under way.
+    pub fn settled_primary(&self) -> Result<Option<usize>> {
+        let mut views = Vec::new();
+        for sentinel in &self.sentinels {
+            let view: Fields = sentinel.query(&["SENTINEL", "MASTER", Self::SERVICE])?;
+            views.push((view["flags"].clone(), view["port"].parse()?));
+        }
+        let is_settled = |server: &RedisServer| {
+            let settled = ("master".to_owned(), server.public_address().port());
+            views.iter().all(|view| *view == settled)
+                && server.info("role").is_ok_and(|role| role == "master")
+        };
+        Ok(self.servers.iter().position(is_settled))
+    }
+
+    /// Waits until all the sentinels know of a replica that they could promote.
+    pub fn await_replica(&self) -> Result<()> {
+        let is_fit = |replica: &Fields| replica["flags"] == "slave" && replica["master-link-status"] == "ok";
+        let ask = ["SENTINEL", "REPLICAS", Self::SERVICE];
+        let knows = |sentinel: &RedisServer| Ok(sentinel.query::<Vec<Fields>>(&ask)?.iter().any(is_fit));
+        self.sentinels.iter().try_for_each(|it| wait::until("the sentinels know the replica", || knows(it)))
+    }
+}
+
+type Fields = HashMap<String, String>;
+
+/// The sentinels have a user of their own, so that they can be shut out while clients are not.
+fn admit_sentinels(server: &RedisServer, commands: &str) -> Result<()> {
+    server.command(&["ACL", "SETUSER", "sentinel", "on", ">sentinel", "~*", "&*", commands])
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 const BACKENDS: [&str; 3] = ["turnlock-redis", "turnlock-sql", "turnlock-peer"];
@@ -63,6 +63,43 @@ fn the_protocol_has_no_io_and_the_core_knows_no_store() -> Result<()> {
     for (name, banned) in banned {
         let (_, dependencies) = crates.iter().find(|(it, _)| it == name).context(name)?;
         assert!(!dependencies.iter().any(|it| banned.contains(&it.as_str())), "{name}: {dependencies:?}");
+    }
+    Ok(())
+}
+
+/// The names of all that a user of the facade builds, with only these features.
+fn built_with(features: &str) -> Result<Vec<String>> {
+    let mut tree = Command::new(env!("CARGO"));
+    tree.args([
+        "tree",
+        "--offline",
+        "--package=turnlock",
+        "--edges=no-dev",
+        "--prefix=none",
+        "--no-default-features",
+    ]);
+    let output = tree.args(["--features", features]).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(str::from_utf8(&output.stdout)?
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .map(String::from)
+        .collect())
+}
+
+#[test]
+fn a_user_builds_only_the_backend_that_they_chose() -> Result<()> {
+    let cases: [(_, _, &[_]); 5] = [
+        ("redis", "redis", &["sqlx", "turnlock-peer"]),
+        ("postgres", "sqlx-postgres", &["redis", "libsqlite3-sys", "sqlx-mysql"]),
+        ("sqlite", "libsqlite3-sys", &["redis", "rustls", "sqlx-postgres"]),
+        ("peers", "snow", &["redis", "sqlx"]),
+        ("full", "rustls", &["openssl-sys", "native-tls"]),
+    ];
+    for (feature, needed, banned) in cases {
+        let built = built_with(feature)?;
+        let has = |name: &&str| built.iter().any(|it| it == name);
+        assert!(has(&needed) && !banned.iter().any(has), "{feature}: {built:?}");
     }
     Ok(())
 }

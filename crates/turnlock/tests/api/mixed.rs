@@ -67,7 +67,8 @@ async fn locks_survive_the_loss_of_any_one_store() -> Result<()> {
     let guard = clients[0].lock("held").await?;
     let load = Load::exclusive(&clients, 2);
 
-    let outages: [(fn(&mut Servers), fn(&mut Servers) -> _); 3] = [
+    type Change<T> = fn(&mut Servers) -> T;
+    let outages: [(Change<()>, Change<Result<()>>); 3] = [
         (|it| it.postgres.kill(), |it| it.postgres.restart()),
         (|it| it.mariadb.kill(), |it| it.mariadb.restart()),
         (|it| it.redis.kill(), |it| it.redis.restart_empty()),

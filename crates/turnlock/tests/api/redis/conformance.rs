@@ -69,13 +69,7 @@ impl<const N: usize, F: Forgets> Store for Redis<N, F> {
     }
 
     fn records(&self, _: &str) -> Result<usize> {
-        let mut records = 0;
-        for (Node { server, .. }, _) in &self.0 {
-            for key in server.query::<Vec<String>>(&["KEYS", "*"])? {
-                records += server.query::<usize>(&["HLEN", &key])?;
-            }
-        }
-        Ok(records)
+        self.0.iter().map(|(node, _)| node.server.fields()).sum()
     }
 
     fn back_up(&mut self) -> Result<()> {

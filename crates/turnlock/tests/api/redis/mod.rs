@@ -1,13 +1,17 @@
-//! One Redis server, and a majority of several.
+//! Redis, in each of its set-ups.
 
+mod cluster;
 mod conformance;
+mod connections;
 mod minority;
+mod plain_key;
 mod refusals;
+mod sentinel;
 mod set_up;
 mod upkeep;
 
-use anyhow::Result;
-use turnlock::Locks;
+use anyhow::{Context, Result};
+use turnlock::{Finding, Locks};
 use turnlock_testkit::servers::RedisServer;
 
 /// The grace, and so the lease, of the URLs below.
@@ -37,4 +41,10 @@ fn evict(server: &RedisServer, policy: &str) -> Result<()> {
     // Eviction is done before the next command.
     server.command(&["DBSIZE"])?;
     server.command(&["CONFIG", "SET", "maxmemory", "0"])
+}
+
+/// What `doctor` finds in one check of a lone voter.
+async fn finding(url: &str, check: &str) -> Result<Finding> {
+    let findings = turnlock::builder(url)?.check().await?.voters.remove(0).findings;
+    findings.iter().find(|it| it.check == check).cloned().with_context(|| format!("{findings:?}"))
 }

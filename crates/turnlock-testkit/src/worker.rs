@@ -4,60 +4,59 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::process::{ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use turnlock_testkit::process::Process;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::{footprint, workloads};
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Job {
-    Contend(workloads::Part),
-    Hold(footprint::Hold),
-}
+use crate::process::Process;
 
 /// The parent's end of a worker, which is killed on drop.
-pub(crate) struct Worker {
-    _process: Process,
+#[derive(Debug)]
+pub struct Worker {
+    process: Process,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
 }
 
 impl Worker {
-    pub(crate) fn start(job: &Job) -> Result<Self> {
+    /// Runs this program with one `argument`, and sends it `job`.
+    pub fn start(argument: &str, job: &impl Serialize) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg("--worker").stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.arg(argument).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = Process::spawn(&mut command)?;
         let mut worker = Self {
             input: process.take_stdin().context("no input")?,
             output: BufReader::new(process.take_stdout().context("no output")?),
-            _process: process,
+            process,
         };
         worker.send(job)?;
         Ok(worker)
     }
 
-    pub(crate) fn send(&mut self, message: &impl Serialize) -> Result<()> {
-        write(&mut self.input, message)
+    /// The worker's process.
+    pub fn process(&self) -> &Process {
+        &self.process
     }
 
-    pub(crate) fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
-        read(&mut self.output).context("a worker failed; its error is above")
+    /// Sends what the worker reads with [`from_parent`].
+    pub fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        write(&mut self.input, message).context(FAILED)
+    }
+
+    /// Waits for what the worker sends with [`to_parent`].
+    pub fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
+        read(&mut self.output).context(FAILED)
     }
 }
 
-/// The worker's `main`.
-pub(crate) fn serve() -> Result<()> {
-    match from_parent()? {
-        Job::Contend(part) => to_parent(&part.play()?),
-        Job::Hold(hold) => to_parent(&hold.measure()?),
-    }
-}
+const FAILED: &str = "a worker failed; its error is above";
 
-pub(crate) fn from_parent<T: DeserializeOwned>() -> Result<T> {
+/// In a worker, waits for the next message. The first is its job.
+pub fn from_parent<T: DeserializeOwned>() -> Result<T> {
     read(&mut io::stdin().lock())
 }
 
-pub(crate) fn to_parent(message: &impl Serialize) -> Result<()> {
+/// In a worker, sends a message.
+pub fn to_parent(message: &impl Serialize) -> Result<()> {
     write(&mut io::stdout(), message)
 }
 

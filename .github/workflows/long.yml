@@ -1,0 +1,35 @@
+name: Long runs
+
+on:
+  schedule:
+    - cron: "43 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  simulation:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@stable
+      - run: cargo test --release --package turnlock-protocol --lib sim
+        env:
+          TURNLOCK_SIM_SEEDS: "112000"
+
+  chaos:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@stable
+      - run: cargo xtask test --install
+      - run: cargo xtask chaos --minutes 30
+      - run: cargo xtask load
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: timelines
+          path: target/chaos
