@@ -18,6 +18,9 @@ jobs:
       - run: cargo test --release --package turnlock-protocol --lib sim
         env:
           TURNLOCK_SIM_SEEDS: "112000"
+      - run: cargo test --release --package turnlock-peer --lib damaged
+        env:
+          TURNLOCK_FUZZ_ROUNDS: "20000000"
 
   chaos:
     runs-on: ubuntu-24.04

@@ -4,6 +4,7 @@ mod chart;
 mod command;
 mod contender;
 mod criterion;
+mod endurance;
 mod features;
 mod footprint;
 mod job;
@@ -41,6 +42,7 @@ fn main() -> Result<()> {
             Section::Command => command::compare(&options, &stores)?,
             Section::Held => footprint::held(&options, &stores),
             Section::Idle => footprint::idle(&options, &stores),
+            Section::Endurance => endurance::run(&options, &stores),
             Section::Criterion => {
                 criterion::run(&options, &stores)?;
                 continue;

@@ -24,6 +24,8 @@ pub(crate) enum Section {
     Held,
     /// The CPU use of an idle client
     Idle,
+    /// Throughput over five minutes; only on request
+    Endurance,
     /// Acquire latency and contention throughput, by criterion
     Criterion,
 }
@@ -110,7 +112,9 @@ impl Options {
         }
         if sections.is_empty() {
             sections.extend(Section::value_variants());
-            sections.retain(|&section| !(self.json && section == Section::Criterion));
+            sections.retain(|&section| {
+                section != Section::Endurance && !(self.json && section == Section::Criterion)
+            });
         }
         Ok(sections)
     }

@@ -10,7 +10,6 @@ use futures_util::stream::{self, StreamExt, TryStreamExt};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 use turnlock::{Builder, Guard, Locks};
-use turnlock_testkit::conformance::expect::eventually;
 use turnlock_testkit::wait;
 
 use crate::checker;
@@ -35,6 +34,9 @@ pub(crate) struct Options {
     /// A fiftieth of each size, and a short lease
     #[arg(long)]
     quick: bool,
+    /// Only the load of many processes
+    #[arg(long)]
+    processes: bool,
 }
 
 impl Options {
@@ -82,10 +84,13 @@ pub(crate) fn run(kind: Kind, options: &Options) -> Result<Vec<String>> {
 async fn one_client(kind: Kind, store: &dyn Store, options: &Options) -> Result<(Vec<String>, [usize; 3])> {
     let builder = stores::voters(&store.url())?.into_iter().fold(Locks::builder(), Builder::voter);
     let locks = builder.set("chaos").grace(options.lease()).connect().await?;
-    let touch = async || locks.lock("first").await?.release().await;
-    touch().await?;
+    locks.lock("first").await?.release().await?;
     let (first, mut times, mut most) = (Footprint::take(store)?, Vec::new(), [0; 2]);
     for (number, heading) in HEADINGS.iter().enumerate().take(4) {
+        if options.processes {
+            times.push("not run".into());
+            continue;
+        }
         eprintln!("{kind}: {heading}");
         let start = Instant::now();
         let load = async {
@@ -104,26 +109,28 @@ async fn one_client(kind: Kind, store: &dyn Store, options: &Options) -> Result<
         tokio::select! { outcome = load => outcome.context(*heading)?, () = watch => {} }
         times.push(format!("{:.1} s", start.elapsed().as_secs_f64()));
     }
-    let (mut last, mut least_records) = (first, usize::MAX);
-    // A large store takes a while to sweep, so only a stall fails the wait.
-    while last.records.is_some_and(|records| records < least_records) || least_records == usize::MAX {
-        least_records = last.records.unwrap_or(0);
-        let shrunk = eventually("all is back to its first size", async || {
-            // A store sweeps as it is used.
-            touch().await?;
-            sleep(Duration::from_millis(500)).await;
-            last = Footprint::take(store)?;
-            Ok(last.heap <= first.heap + HEAP_SLACK
-                && last.tasks <= first.tasks + 4
-                && last.records <= first.records)
-        });
-        if shrunk.await.is_ok() {
-            locks.close().await;
-            let [most_heap, heap_left] = [most[0], last.heap].map(|heap| heap.saturating_sub(first.heap));
-            return Ok((times, [most_heap, heap_left, most[1]]));
+    let last = shrink(&locks, store, first).await?;
+    locks.close().await;
+    let [most_heap, heap_left] = [most[0], last.heap].map(|heap| heap.saturating_sub(first.heap));
+    Ok((times, [most_heap, heap_left, most[1]]))
+}
+
+/// Waits until all is back to its `first` size. A large store takes a while to sweep, so only a stall fails.
+async fn shrink(locks: &Locks, store: &dyn Store, first: Footprint) -> Result<Footprint> {
+    let (mut least, mut progress) = (Some(usize::MAX), Instant::now());
+    loop {
+        // A store sweeps as it is used.
+        locks.lock("first").await?.release().await?;
+        sleep(Duration::from_millis(500)).await;
+        let now = Footprint::take(store)?;
+        if now.heap <= first.heap + HEAP_SLACK && now.tasks <= first.tasks + 4 && now.records <= first.records
+        {
+            return Ok(now);
+        } else if now.records < least {
+            (least, progress) = (now.records, Instant::now());
         }
+        ensure!(progress.elapsed() < wait::PATIENCE, "it began at {first:?}, and stays at {now:?}");
     }
-    anyhow::bail!("it began at {first:?}, and stays at {last:?}")
 }
 
 fn open_files() -> usize {

@@ -60,14 +60,17 @@ fn main() -> Result<()> {
     }
 }
 
-/// Prints a Markdown table of the backends that passed, and fails if any did not.
+/// Prints a Markdown table of the backends, and fails unless all passed.
 fn report(headings: &[&str], rows: impl Iterator<Item = (Kind, Result<Vec<String>>)>) -> Result<()> {
     println!("| Backend | {} |\n|---|{}", headings.join(" | "), "---|".repeat(headings.len()));
     let mut failures = Vec::new();
     for (kind, row) in rows {
         match row {
             Ok(cells) => println!("| `{kind}` | {} |", cells.join(" | ")),
-            Err(error) => failures.push(format!("{kind}: {error:#}")),
+            Err(error) => {
+                println!("| `{kind}` | failed: {} |", format!("{error:#}").replace('\n', " "));
+                failures.push(format!("{kind}: {error:#}"));
+            }
         }
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));

@@ -18,8 +18,17 @@ use crate::contender::{Contender, TURNLOCK};
 use crate::options::{Options, selects};
 use crate::workloads::Flavor;
 
-pub(crate) const KINDS: &[Kind] =
-    &[redis::ONE, redis::FIVE, sqlite::FILE, postgres::SERVER, mysql::SERVER, peers::TCP, peers::UDP];
+pub(crate) const KINDS: &[Kind] = &[
+    redis::ONE,
+    redis::FIVE,
+    redis::SENTINEL,
+    redis::CLUSTER,
+    sqlite::FILE,
+    postgres::SERVER,
+    mysql::SERVER,
+    peers::TCP,
+    peers::UDP,
+];
 
 pub(crate) struct Kind {
     pub name: &'static str,

@@ -13,7 +13,7 @@ use crate::table::Bound::AtLeast;
 use crate::workloads::{Metric::Rate, Task};
 
 pub(super) const SERVER: Kind =
-    Kind { name: "mariadb", start, rivals: &[LEASE_ROW, GET_LOCK], flock_target: None };
+    Kind { name: "mysql", start, rivals: &[LEASE_ROW, GET_LOCK], flock_target: None };
 
 const LEASE_ROW: Contender = Contender {
     name: "lease-row",

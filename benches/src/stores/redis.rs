@@ -1,4 +1,6 @@
-//! One Redis server and five, with rslock and a bare `SET NX PX` loop.
+//! Redis in each set-up, with rslock and a bare `SET NX PX` loop.
+
+use std::any::Any;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -6,10 +8,10 @@ use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, Client, IntoConnectionInfo};
 use rslock::LockManager;
-use turnlock_testkit::servers::RedisServer;
+use turnlock_testkit::servers::{RedisCluster, RedisServer, SentinelGroup};
 
 use super::{Kind, Servers};
-use crate::contender::{Contender, Locker, Lockers, Setup};
+use crate::contender::{Contender, Locker, Lockers, Setup, TURNLOCK};
 use crate::table::Bound::{self, AtLeast, AtMost};
 use crate::workloads::Metric::{self, P50, P99, Rate};
 use crate::workloads::Task;
@@ -27,6 +29,38 @@ pub(super) const FIVE: Kind = Kind {
     rivals: &[rslock(&rslock_targets(4.0))],
     flock_target: None,
 };
+
+/// Turnlock on one plain server is the rival of Turnlock on these.
+pub(super) const SENTINEL: Kind = Kind {
+    name: "sentinel",
+    start: || SentinelGroup::start().and_then(|group| beside_one_server(group.url(), group)),
+    rivals: &[ONE_REDIS],
+    flock_target: None,
+};
+
+pub(super) const CLUSTER: Kind = Kind {
+    name: "cluster",
+    start: || RedisCluster::start(3, 1).and_then(|cluster| beside_one_server(cluster.url(), cluster)),
+    ..SENTINEL
+};
+
+const ONE_REDIS: Contender = Contender {
+    name: "one-redis",
+    connect: |setup| {
+        Box::pin(async {
+            let url = format!("{}?grace={}ms", setup.rival_urls[0], setup.lease.as_millis());
+            (TURNLOCK.connect)(&Setup { url, ..setup.clone() }).await
+        })
+    },
+    targets: &[("solo", Rate, AtLeast(0.8))],
+};
+
+/// That server has a replica as well, since copying each write costs the same cores as the rest.
+fn beside_one_server(url: String, servers: impl Any) -> Result<Servers> {
+    let [primary, replica] = [RedisServer::start()?, RedisServer::start()?];
+    replica.replicate(primary.address())?;
+    Ok(Servers { url, rival_urls: vec![primary.url()], owner: Box::new((servers, primary, replica)) })
+}
 
 const fn rslock_targets(many: f64) -> [(&'static str, Metric, Bound); 8] {
     [

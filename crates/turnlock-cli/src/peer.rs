@@ -69,9 +69,7 @@ fn voter_url(args: &Args) -> Result<String, Failure> {
     for option in listen.into_iter().chain(args.number.map(|number| format!("number={number}"))) {
         url = format!("{url}{}{option}", if url.contains('?') { '&' } else { '?' });
     }
-    let is_place = |name: &str| ["listen", "number"].contains(&&*name.trim().to_lowercase());
-    let mut options = url.split(['?', '&']).skip(1).filter_map(|option| option.split_once('='));
-    if !options.any(|(name, _)| is_place(name)) {
+    if !store::embeds_a_voter(&url) {
         return Err(Failure::new(exit::USAGE, NO_PLACE));
     }
     Ok(url)

@@ -37,6 +37,11 @@ impl Store {
             let message = "memory:// is private to one process, so it would keep nobody out; use --local";
             return Err(Failure::new(exit::MISCONFIGURED, message));
         }
+        if embeds_a_voter(&url) {
+            let message = "with listen= or number=, each command would be a voter that starts and stops; \
+                           take that out of the URL, and run the voters with `turnlock peer`";
+            return Err(Failure::new(exit::MISCONFIGURED, message));
+        }
         Ok(turnlock::builder(&url)?)
     }
 
@@ -44,6 +49,11 @@ impl Store {
     pub(crate) async fn inspect(&self) -> Result<Locks, Failure> {
         Ok(self.builder()?.wait_for_grace(false).connect().await?)
     }
+}
+
+pub(crate) fn embeds_a_voter(url: &str) -> bool {
+    let mut options = url.split(['?', '&']).skip(1).filter_map(|option| option.split_once('='));
+    options.any(|(name, _)| ["listen", "number"].contains(&&*name.trim().to_lowercase()))
 }
 
 /// The flag's URL, or else the environment's. Clap would show the latter in the help.

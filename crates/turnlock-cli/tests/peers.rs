@@ -100,6 +100,7 @@ fn a_peer_that_cannot_serve_says_why() -> Result<()> {
     for (args, status, cause) in [
         (&["peer", "--listen", address][..], 64, "peers://HOST:PORT"),
         (&["peer", "--url", "memory://", "--listen", address], 64, "peers://HOST:PORT"),
+        (&["list", "--url", &format!("{url}?listen={address}")], 78, "`turnlock peer`"),
         (&["peer", "--url", url], 64, "--listen"),
         (&["peer", "--url", url, "--listen", "7400"], 64, "HOST:PORT"),
         (&["peer", "--url", url, "--listen", address], 78, "cannot listen"),

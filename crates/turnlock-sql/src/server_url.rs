@@ -11,7 +11,7 @@ use crate::failure::misconfigured;
 /// sqlx passes over an option that it does not know, so `known` lists those that it does.
 pub(crate) fn parse<T: ConnectOptions>(url: &str, schemes: &[&str], known: &[&str]) -> Result<T, Error> {
     let shape = format!(
-        "{}://USER:PASSWORD@HOST:PORT/DATABASE, with any of @ : / ? # % in the password percent-encoded",
+        "{}://USER:PASSWORD@HOST:PORT/DATABASE, with any of @ : / ? # % & in the password percent-encoded",
         schemes[0]
     );
     let bad = |cause: &dyn std::fmt::Display| {
@@ -26,13 +26,17 @@ pub(crate) fn parse<T: ConnectOptions>(url: &str, schemes: &[&str], known: &[&st
     if misplaced || url.path().contains('@') || url.fragment().is_some() {
         return Err(bad(&"a stray @ or #"));
     }
+    if url.path().contains('&') {
+        return Err(bad(&"options begin with ?, not &"));
+    }
     let is_known = |key: &str| {
         known.iter().any(|known| {
             key == *known || known.ends_with('[') && key.starts_with(known) && key.ends_with(']')
         })
     };
     if let Some((key, _)) = url.query_pairs().find(|(key, _)| !is_known(key)) {
-        if url.query().is_some_and(|query| query.contains('@')) && url.username().is_empty() {
+        // It may be the rest of a password.
+        if url.query().is_some_and(|query| query.contains('@') || query.contains("password=")) {
             return Err(bad(&"an unknown option"));
         }
         let known: Vec<_> = known.iter().copied().filter(|known| !known.ends_with('[')).collect();

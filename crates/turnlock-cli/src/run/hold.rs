@@ -86,6 +86,10 @@ impl Hold<'_> {
                 self.note(more.signal);
                 received.push(more);
             }
+            // A TSTP that a CONT has undone would stop the command a second time.
+            if !self.suspending.get() {
+                received.retain(|received| received.signal != Signal::SIGTSTP);
+            }
             received.dedup_by_key(|received| received.signal);
             let seen = witness.and_then(Witness::testify).unwrap_or_else(SigSet::empty);
             witness = Witness::start();

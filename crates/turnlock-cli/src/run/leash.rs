@@ -76,6 +76,8 @@ impl Leash {
             empty_searches = if tree.is_empty() { empty_searches + 1 } else { 0 };
             let immune = tree::signal(&tree, Signal::SIGKILL);
             std::thread::sleep(Duration::from_millis(if immune.is_some() { 250 } else { 2 }));
+            // A process that /proc hides does not show that it is dead.
+            while let Ok(Some(_)) = rustix::process::wait(rustix::process::WaitOptions::NOHANG) {}
         }
     }
 }

@@ -33,6 +33,8 @@ struct Watchdog {
     orders: Option<PipeReader>,
     reports: PipeWriter,
     command: Pid,
+    /// The command's pid may now be another's.
+    reaped: bool,
     /// Turnlock's process group.
     group: Pid,
     gate: Option<Gate>,
@@ -60,7 +62,18 @@ pub(super) fn serve(
     let _ = procfs::retitle(TITLE.to_bytes());
     leash::leave_pipes_to_command();
     let (orders, gate) = (Some(orders), Some(gate));
-    Watchdog { orders, reports, command, group, gate, deadline: None, ending: None, warned: false }.watch()
+    Watchdog {
+        orders,
+        reports,
+        command,
+        reaped: false,
+        group,
+        gate,
+        deadline: None,
+        ending: None,
+        warned: false,
+    }
+    .watch()
 }
 
 impl Watchdog {
@@ -113,11 +126,8 @@ impl Watchdog {
                     None => self.end(Report::Ended),
                 }
             }
-            // Once the command is reaped its pid may be another's, and the tree is ending by then.
             Order::Forward { signal, went_to_group } => {
-                let reaped =
-                    procfs::Stat::of(self.command).and_then(|stat| stat.parent()) != Some(Pid::this());
-                if !(reaped || went_to_group && getpgid(Some(self.command)) == Ok(self.group)) {
+                if !(self.reaped || went_to_group && getpgid(Some(self.command)) == Ok(self.group)) {
                     let _ = kill(self.command, signal);
                 }
             }
@@ -149,6 +159,7 @@ impl Watchdog {
                 Ok(change) => change?,
                 Err(_no_children) => return Some(self.ending.map_or(Report::Ended, |(report, _)| report)),
             };
+            self.reaped |= pid.as_raw_pid() == self.command.as_raw() && !status.stopped();
             if pid.as_raw_pid() != self.command.as_raw() || self.ending.is_some() {
                 continue;
             }

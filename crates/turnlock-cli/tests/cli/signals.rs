@@ -92,13 +92,23 @@ fn the_command_inherits_signal_settings_and_files_and_nothing_else() -> Result<(
 
 #[test]
 fn turnlock_stops_and_continues_with_the_command() -> Result<()> {
+    stops_and_continues(Job::signal)
+}
+
+/// This is how an editor suspends itself, and how a shell resumes it.
+#[test]
+fn a_group_that_is_stopped_and_continued_stays_running() -> Result<()> {
+    stops_and_continues(Job::signal_group)
+}
+
+fn stops_and_continues(send: fn(&Job, Signal) -> Result<()>) -> Result<()> {
     let rig = Rig::new()?;
     let mut job = start(&rig, &["sh", "-c", "echo $$ > command; mkfifo fifo; exec cat fifo"])?;
     let command = rig.pid("command")?;
-    job.signal(SIGTSTP)?;
+    send(&job, SIGTSTP)?;
     stops(command)?;
     stops(job.pid())?;
-    job.signal(SIGCONT)?;
+    send(&job, SIGCONT)?;
     rig.shell("until [ -p fifo ]; do sleep 0.05; done; echo resumed > fifo")?.is(0, "")?;
     job.finish()?.is(0, "resumed\n")
 }

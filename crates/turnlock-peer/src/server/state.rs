@@ -23,7 +23,6 @@ pub(super) struct State {
     seat: Option<Seat>,
     /// Why a numbered voter serves nobody for now.
     doubt: Option<Refusal>,
-    has_had_twin: bool,
     rooms: HashMap<Arc<str>, Room>,
     visits: u64,
     mismatches: u64,
@@ -52,7 +51,6 @@ impl State {
             id,
             seat,
             doubt: seat.map(|_| Refusal::Alone),
-            has_had_twin: false,
             rooms: HashMap::default(),
             visits: 0,
             mismatches: 0,
@@ -129,11 +127,9 @@ impl State {
         self.rooms.values_mut().for_each(|room| room.namespace.sweep(now));
     }
 
-    /// A twin's votes were cast in this voter's name, so its going is like forgetting them.
+    /// While it stood aside, another may have voted in this voter's name. Coming back is like forgetting those votes.
     pub(super) fn stand_aside(&mut self, doubt: Option<Refusal>, now: Now) {
-        self.doubt = doubt;
-        self.has_had_twin |= matches!(doubt, Some(Refusal::Twin(_)));
-        if doubt.is_none() && std::mem::take(&mut self.has_had_twin) {
+        if std::mem::replace(&mut self.doubt, doubt).is_some() && doubt.is_none() {
             self.rooms.values_mut().for_each(|room| room.namespace.forget(now));
         }
     }
@@ -152,6 +148,9 @@ impl State {
 
 #[cfg(test)]
 mod tests {
+    use turnlock_core::voter::protocol::client::Client;
+    use turnlock_core::voter::protocol::{ClientTime, Micros, Process, Settings, VoterTime, WallTime};
+
     use super::*;
 
     #[test]
@@ -168,6 +167,31 @@ mod tests {
         state.leave(&visitors[5].0);
         state.join(&hello(limits::NAMESPACES), None)?;
         assert!(state.rooms.len() == limits::NAMESPACES && !state.rooms.contains_key("5"));
+        Ok(())
+    }
+
+    #[test]
+    fn a_voter_that_stood_aside_comes_back_with_a_grace() -> Result<(), Refusal> {
+        let mut state = State::new(None, Counters::default());
+        let visitor =
+            state.join(&Hello { namespace: "a".into(), client: ClientId(1), wants_pushes: false }, None)?.0;
+        let settings = Settings { grace: Micros::millis(100), voters: 3 };
+        let probe = Client::new(ClientId(1), Process::default(), settings, 3).probe(ClientTime(0));
+        let at = |millis: u64| Now { time: VoterTime(millis * 1000), wall: WallTime(millis * 1000) };
+        let has_grace = |state: &mut State, millis| {
+            let Reply::Answer(answer) =
+                state.reply(&visitor, Request::Exchange((&probe).into()), at(millis))?
+            else {
+                return Err(Refusal::Invalid);
+            };
+            Ok(!matches!(answer.unpack(ClientId(1)).verdict, Verdict::Applied { grace: Micros::ZERO, .. }))
+        };
+        assert!(has_grace(&mut state, 0)?);
+        state.stand_aside(None, at(500));
+        assert!(!has_grace(&mut state, 500)?);
+        state.stand_aside(Some(Refusal::Alone), at(600));
+        state.stand_aside(None, at(900));
+        assert!(has_grace(&mut state, 900)?);
         Ok(())
     }
 }

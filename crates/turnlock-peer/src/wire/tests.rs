@@ -73,16 +73,46 @@ fn what_is_out_of_bounds_is_not_applied() {
     assert!(!passes(|claim| claim.kept.iter_mut().for_each(|kept| kept.record = Token::new(1 << 53))));
 }
 
-#[test]
-fn a_damaged_request_is_refused_or_answered_faithfully() -> postcard::Result<()> {
-    let sample = to_allocvec(&Request::Exchange((&batch(|_| {})).into()))?;
-    let (mut rng, mut table, mut applied) = (fastrand::Rng::with_seed(1), Table::new(VoterId(9)), 0);
-    for round in 0..100_000 {
+/// Copies of `sample` with a few bytes changed, added or taken out. `TURNLOCK_FUZZ_ROUNDS` says how many.
+fn damaged(sample: Vec<u8>) -> impl Iterator<Item = (u64, Vec<u8>)> {
+    let rounds =
+        std::env::var("TURNLOCK_FUZZ_ROUNDS").map_or(100_000, |rounds| rounds.parse().expect("a number"));
+    let mut rng = fastrand::Rng::with_seed(1);
+    (0..rounds).map(move |round| {
         let mut bytes = sample.clone();
         for _ in 0..rng.u8(1..4) {
             let (place, byte) = (rng.usize(..bytes.len()), [rng.u8(..), rng.u8(..4), 0xff][rng.usize(..3)]);
             bytes.splice(place..place + rng.usize(..2), vec![byte; rng.usize(..3).pow(3)]);
         }
+        (round, bytes)
+    })
+}
+
+#[test]
+fn a_damaged_reply_is_refused_or_read_faithfully() -> postcard::Result<()> {
+    let mut table = Table::new(VoterId(9));
+    let answer = table.apply(&batch(|_| {}), at(0)).0;
+    let listings = table.listings(Bound::Unbounded, at(0)).filter_map(|(_, it)| it.map(Into::into)).collect();
+    let mut read = 0;
+    for sample in [Reply::Answer(answer.into()), Reply::Page { listings, next: Some("x".into()) }] {
+        for (round, bytes) in damaged(to_allocvec(&sample)?) {
+            // Whatever reaches a client is tried as every kind of message.
+            _ = (from_bytes::<Notices>(&bytes[1..]), from_bytes::<Question>(&bytes));
+            let Ok(reply) = from_bytes::<Reply>(&bytes) else { continue };
+            assert_eq!(hex(&from_bytes::<Reply>(&to_allocvec(&reply)?)?)?, hex(&reply)?, "round {round}");
+            read += 1;
+        }
+    }
+    assert!(read > 1000);
+    Ok(())
+}
+
+#[test]
+fn a_damaged_request_is_refused_or_answered_faithfully() -> postcard::Result<()> {
+    let sample = to_allocvec(&Request::Exchange((&batch(|_| {})).into()))?;
+    let (mut table, mut applied) = (Table::new(VoterId(9)), 0);
+    for (round, bytes) in damaged(sample) {
+        table.sweep(2, at(round));
         let Ok(Request::Exchange(batch)) = from_bytes(&bytes) else { continue };
         let Some(batch) = batch.checked(CLIENT) else { continue };
         let answer = table.apply(&batch, at(round)).0;

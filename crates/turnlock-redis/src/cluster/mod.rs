@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use turnlock_core::voter::protocol::voter::Listing;
-use turnlock_core::voter::protocol::{Answer, Batch, ClientTime, Entry, Name, Verdict, VoterId};
+use turnlock_core::voter::protocol::{Answer, Batch, ClientTime, Entry, Name, Op, Verdict, VoterId};
 use turnlock_core::voter::{Link, Page, Session, async_trait};
 use turnlock_core::{Error, ErrorKind, Finding};
 
@@ -89,7 +89,17 @@ impl ClusterLink {
     }
 
     async fn send(&self, hash: usize, batch: &Batch) -> Result<Answer, Error> {
-        self.router.call(hash, |route| async move { route.table.exchange(batch, batch.sent).await }).await
+        let call =
+            self.router.call(hash, |route| async move { route.table.exchange(batch, batch.sent).await });
+        // A refusal fails the requests that wait on every shard, so it is told only to one that it concerns.
+        let waits = |entry: &Entry| matches!(&entry.op, Op::Claim(claim) if !claim.entered);
+        let concerns_nobody = || !batch.entries.is_empty() && !batch.entries.iter().any(waits);
+        call.await.map_err(|error| match error.kind() {
+            ErrorKind::Refused if concerns_nobody() && self.agreement.lock().holds(batch) => {
+                unreachable(error.to_string())
+            }
+            _ => error,
+        })
     }
 
     /// One answer for those of a batch's parts.

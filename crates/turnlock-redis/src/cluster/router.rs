@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join, join_all};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -136,9 +136,9 @@ impl Router {
         let (session, key) = (self.session(), hashes::key(hash, self.session()));
         let open = async {
             let node = self.nodes.get(&address).await?;
-            if session.inbox.is_some() {
-                node.subscribe(node::channel(&key, session)).await;
-            }
+            let subscribe = session.inbox.as_ref().map(|_| node.subscribe(node::channel(&key, session)));
+            // A node whose writes are paused answers all but scripts, and would hold up whole batches.
+            _ = join(OptionFuture::from(subscribe), node.send(redis::cmd("EVAL").arg("return").arg(0))).await;
             Ok(node)
         };
         let node = timeout(patience, open).await.unwrap_or_else(|_| Err(silent())).map_err(|error| {

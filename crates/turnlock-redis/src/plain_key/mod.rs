@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use redis::{Arg, Cmd, FromRedisValue, Script, Value};
+use redis::{Cmd, FromRedisValue, Script, Value};
 use turnlock_core::voter::protocol::{
     Answer, Batch, ClientTime, Entry, Micros, Name, Notice, Obstacle, Op, Standing, Ticket, Verdict,
 };
@@ -57,16 +57,9 @@ pub(crate) async fn exchange(table: &Table, batch: &Batch, sent: ClientTime) -> 
     }
 }
 
-/// The usual call, with the names as keys and their leases at the end.
+/// The usual call, with the names' leases at the end.
 fn call(command: &str, script: &str, table: &Table, batch: &Batch, sent: ClientTime) -> Cmd {
-    let names: Vec<&str> = batch.by_name().map(|run| &*run[0].name).collect();
-    let mut call = redis::cmd(command);
-    call.arg(script).arg(1 + names.len()).arg(&table.key).arg(names);
-    for argument in wire::call(command, script, &table.key, batch, sent, table.term).args_iter().skip(4) {
-        if let Arg::Simple(bytes) = argument {
-            call.arg(bytes);
-        }
-    }
+    let mut call = wire::call(command, script, &table.key, batch, sent, table.term);
     for run in batch.by_name() {
         let lease = |entry: &Entry| if let Op::Claim(claim) = &entry.op { claim.terms.lease.0 } else { 0 };
         call.arg(run.iter().map(lease).max().unwrap_or(0).div_ceil(1000));

@@ -55,7 +55,7 @@ impl Poller {
         }
         let round = Box::pin(self.round(|round| round.winner().is_some())).await;
         round.check_listed_once(&self.group.seeds.addresses)?;
-        let primary = round.winner().ok_or_else(|| round.failure())?.clone();
+        let primary = round.winner().ok_or_else(|| round.failure(&self.group.seeds.addresses))?.clone();
         let others = round.reports.iter().flat_map(|(_, report)| &report.others);
         let members = BTreeSet::from_iter(others.map(|(_, address)| address.clone()));
         let members = Vec::from_iter(members.into_iter().take(MAX_ASKED));
@@ -182,10 +182,12 @@ impl Round {
     }
 
     /// Why there is no winner. It is worth waiting unless refusals alone deny a majority.
-    fn failure(&self) -> Error {
+    fn failure(&self, listed: &[Address]) -> Error {
         let most = self.reports.iter().map(|(_, report)| self.backers(&report.primary)).max().unwrap_or(0);
         let (size, needed) = (self.size(), self.size() / 2 + 1);
-        let kinds = self.faults.iter().map(|(_, fault)| fault.kind());
+        // A sentinel may also have been asked at the address by which the others know it.
+        let kinds =
+            self.faults.iter().filter(|(address, _)| listed.contains(address)).map(|(_, fault)| fault.kind());
         let kind = kinds.filter(|&kind| kind != ErrorKind::Unreachable).nth(size - needed);
         let count = if most < needed {
             format!("only {most} of {size} sentinels name one primary, and {needed} are needed")

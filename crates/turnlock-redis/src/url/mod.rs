@@ -45,6 +45,11 @@ pub fn voters(url: &str) -> Result<Vec<RedisVoter>, Error> {
         return Err(malformed("it has a #, or an @ after its host"));
     }
     let (path, query) = tail.split_once('?').unwrap_or((tail, ""));
+    if path.split_once('&').is_some_and(|(_, rest)| rest.contains('=')) {
+        return Err(malformed("options begin with ?, not &"));
+    } else if kind == Kind::Redlock && has_split_password(hosts) {
+        return Err(malformed("the first server has no credentials, or a user has no password"));
+    }
     let options = Options::read(query, kind)?;
     let tls = Tls::read(&options, secure)?;
     let servers = |hosts, path: &str, port| -> Result<Vec<_>, _> {
@@ -88,6 +93,14 @@ fn read_scheme(scheme: &str) -> Result<(Kind, bool), Error> {
         }
     };
     Ok((kind, secure))
+}
+
+/// Whether a comma may have cut a password in two, which would show its first part as a host.
+fn has_split_password(hosts: &str) -> bool {
+    let mut credentials =
+        hosts.split(',').map(|entry| entry.rsplit_once('@').map(|(credentials, _)| credentials));
+    let first = credentials.next().flatten();
+    credentials.flatten().any(|later| first.is_none() || !later.contains(':'))
 }
 
 /// Each of a list of hosts. Credentials apply to those after them, until others are given, if there may be `several`.

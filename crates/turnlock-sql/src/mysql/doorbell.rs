@@ -9,14 +9,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::mysql::MySqlConnectOptions;
+use sqlx::{AssertSqlSafe, Executor, FromRow};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use turnlock_core::voter::protocol::{ClientId, Name, Ticket};
 use turnlock_core::{Error, ErrorKind};
 
+use super::errors::explain;
+use super::set_up;
 use super::text::Scope;
-use super::{set_up, statements};
-use crate::swap::{Change, Select, Shared};
+use crate::swap::{Change, Row, Shared};
 
 /// A server's cost for each user lock grows with their number. Waiters behind a claim with none poll.
 const MOST_BELLS: usize = 16;
@@ -45,6 +47,10 @@ pub(super) struct Ringing {
 }
 
 impl Ringing {
+    pub(super) fn is_silent(&self) -> bool {
+        self.take.is_empty() && self.ring.is_empty()
+    }
+
     /// Statements to run before the write.
     pub(super) fn before(&self) -> String {
         self.take.iter().map(|ticket| format!("DO GET_LOCK({}, 0);", bell(ticket))).collect()
@@ -135,12 +141,15 @@ async fn wait(
     loop {
         let wait = waits.borrow_and_update().clone();
         if let Some((name, ticket)) = wait {
-            let (bell, read) = (bell(&ticket), scope.read(Select::Names(&[name])));
-            let sql = format!("DO GET_LOCK({bell}, 1), RELEASE_LOCK({bell}); {read}");
-            let read = timeout(PATIENCE, statements::read(&mut connection, sql));
-            let snapshot = read.await.map_err(|_| stopped("no answer"))??;
-            if let Some(head) = snapshot.head {
-                snapshot.rows.into_iter().for_each(|row| shared.hear(head.era, row));
+            let bell = bell(&ticket);
+            let sql = format!("DO GET_LOCK({bell}, 1), RELEASE_LOCK({bell}); {}", scope.glance(&name));
+            let rows = timeout(PATIENCE, connection.fetch_all(AssertSqlSafe(sql))).await;
+            for row in rows.map_err(|_| stopped("no answer"))?.map_err(explain)? {
+                let (era, version, since, until, state): (i64, i64, i64, i64, &[u8]) =
+                    FromRow::from_row(&row).map_err(explain)?;
+                if let Ok(queue) = serde_json::from_slice(state) {
+                    shared.hear(era, (name.clone(), Row { version, wanted: (since, until), queue }));
+                }
             }
         }
         waits.changed().await.map_err(|_| stopped("the link is closed"))?;

@@ -62,7 +62,7 @@ impl MySqlVoter {
     /// The database that `options` lead to, such as a pool's `connect_options()`.
     /// Turnlock opens connections of its own, so a busy pool never costs a lock.
     pub fn from_options(options: &MySqlConnectOptions) -> Self {
-        Self { options: options.clone().disable_statement_logging() }
+        Self { options: options.clone().statement_cache_capacity(1).disable_statement_logging() }
     }
 }
 
@@ -86,7 +86,7 @@ impl Voter for MySqlVoter {
         set_up::ensure_tables(&mut connection).await?;
         let (bells, waits) = Bells::new(session.client);
         let database = MySql::new(connection, Scope::new(&session.namespace, &run), bells);
-        let mut link = SwapLink::open(database, Nature::Server, &session, FIRST_POLL).await;
+        let mut link = SwapLink::open(database, Nature::Server, &session, FIRST_POLL);
         link.wake_by(|shared| doorbell::keep_waiting(self.options.clone(), session.namespace, waits, shared));
         Ok(Box::new(link))
     }

@@ -11,7 +11,7 @@ use super::errors::{DEADLOCK, SCHEMA_FIX, explain, number};
 use super::set_up::variables;
 use super::text::Scope;
 use crate::failure::unencrypted;
-use crate::swap::{Database, Reservation, Reset, Select, Snapshot, Sweep, Write, Written};
+use crate::swap::{Database, Reservation, Reset, Select, Snapshot, Sweep, Write, Written, int};
 
 const ABOUT: &str = "
     SELECT 'version', VERSION(); SHOW SESSION STATUS LIKE 'Ssl_cipher';
@@ -44,25 +44,31 @@ impl MySql {
     }
 }
 
-/// Runs statements that end in those of [`Scope::read`].
-pub(super) async fn read(connection: &mut MySqlConnection, sql: String) -> Result<Snapshot, Error> {
-    // The types that the servers give to constants differ, and all arrive as text.
-    let record = |row: &MySqlRow| {
-        let (int, bytes) = (|at: usize| row.try_get_unchecked(at), |at: usize| row.try_get_unchecked(at));
-        Ok((bytes(0)?, int(1)?, int(2)?, int(3)?, bytes(4)?, int(5)?, int(6)?, int(7)?))
-    };
-    let rows = connection.fetch_all(AssertSqlSafe(sql)).await;
-    Snapshot::decode(rows.and_then(|rows| rows.iter().map(record).collect()).map_err(explain)?)
-}
-
 #[async_trait]
 impl Database for MySql {
     async fn read(&mut self, select: Select<'_>) -> Result<Snapshot, Error> {
-        read(&mut self.connection, self.scope.read(select)).await
+        // The types that the servers give to constants differ, and all arrive as text.
+        let record = |row: &MySqlRow| {
+            let (int, bytes) = (|at: usize| row.try_get_unchecked(at), |at: usize| row.try_get_unchecked(at));
+            Ok((bytes(0)?, int(1)?, int(2)?, int(3)?, bytes(4)?, int(5)?, int(6)?, int(7)?))
+        };
+        let rows = self.connection.fetch_all(AssertSqlSafe(self.scope.read(select))).await;
+        Snapshot::decode(rows.and_then(|rows| rows.iter().map(record).collect()).map_err(explain)?)
     }
 
     async fn write(&mut self, write: &Write) -> Result<Written, Error> {
         let ringing = self.bells.prepare(&write.changes);
+        if ringing.is_silent()
+            && let Some(update) = self.scope.sole_update(write)
+        {
+            let done = match update.execute(&mut self.connection).await {
+                Err(error) if number(&error) == Some(DEADLOCK) => Default::default(),
+                done => done.map_err(explain)?,
+            };
+            let all = done.rows_affected() == 1;
+            self.bells.finish(ringing, &write.changes, all);
+            return Ok(Written { all, clock: Some(int(done.last_insert_id())).filter(|&clock| clock > 0) });
+        }
         let sql = ringing.before() + &self.scope.write(write, &ringing.after());
         let Some(row) = self.run(sql).await? else { return Ok(Written { all: false, clock: None }) };
         let int = |at: usize| row.try_get_unchecked::<i64, _>(at).map_err(explain);

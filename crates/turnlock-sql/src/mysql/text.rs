@@ -2,7 +2,10 @@
 //! trip. Each commits by itself. Only digits and hexadecimal are put into it.
 
 use std::fmt::Display;
+use std::sync::LazyLock;
 
+use sqlx::mysql::{MySql, MySqlArguments};
+use sqlx::query::Query;
 use turnlock_core::voter::protocol::Name;
 
 use crate::swap::{Change, Reservation, Reset, Select, Sweep, Window, Write};
@@ -30,15 +33,17 @@ fn by_name<T, V: Display>(rows: &[(String, T)], value: impl Fn(&T) -> V) -> Stri
 pub(super) struct Scope {
     namespace: String,
     run: String,
+    /// The namespace as it is, for binding.
+    plain: String,
 }
 
 impl Scope {
     pub(super) fn new(namespace: &str, run: &str) -> Self {
-        Self { namespace: blob(namespace), run: blob(run) }
+        Self { namespace: blob(namespace), run: blob(run), plain: namespace.into() }
     }
 
     pub(super) fn read(&self, select: Select<'_>) -> String {
-        let Self { namespace, run } = self;
+        let Self { namespace, run, .. } = self;
         let head = format!(
             "SELECT NULL, COALESCE(era, 0), COALESCE(floor, 0), COALESCE(quiet_at, 0), state, COALESCE(latest, 0),
                     run <=> {run}, {CLOCK}
@@ -57,6 +62,31 @@ impl Scope {
         format!(
             "{head}; SELECT name, version, wanted_since, wanted_until, state, 0, 0, 0 FROM {QUEUES} WHERE {rows}"
         )
+    }
+
+    /// One row, and the marker's era, in less time than [`read`](Self::read) takes.
+    pub(super) fn glance(&self, name: &str) -> String {
+        let (Self { namespace, run, .. }, name) = (self, blob(name));
+        format!(
+            "SELECT m.era, q.version, q.wanted_since, q.wanted_until, q.state FROM turnlock_markers AS m, turnlock_queues AS q
+             WHERE m.namespace = {namespace} AND q.namespace = {namespace} AND q.name = {name} AND m.run = {run}"
+        )
+    }
+
+    /// The usual write as a prepared statement, if it needs no other in its round trip. Its insert id is the clock.
+    pub(super) fn sole_update(&self, write: &Write) -> Option<Query<'static, MySql, MySqlArguments>> {
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            format!(
+                "UPDATE {QUEUES} SET version = ?, ends_at = ?, state = ?, wanted_until = 0 * LAST_INSERT_ID({CLOCK})
+                 WHERE namespace = ? AND name = ? AND version BETWEEN ? AND ? AND {CLOCK} BETWEEN ? AND ?
+                 AND EXISTS (SELECT 1 FROM turnlock_markers AS m WHERE m.namespace = ? AND m.era = ? AND m.run = @turnlock_run)"
+            )
+        });
+        let Change { name, guess, version, ends_at, state, .. } = write.sole_update()?;
+        let (namespace, (opens, closes)) = (self.plain.as_bytes(), write.window.bounds());
+        let update = sqlx::query(SQL.as_str()).bind(version).bind(ends_at).bind(state);
+        let update = update.bind(namespace).bind(name.as_bytes()).bind(guess).bind(guess.max(&0));
+        Some(update.bind(opens).bind(closes).bind(namespace).bind(write.era))
     }
 
     /// Selects the clock and how many changes landed. Evaluates `then` if all that had a row did.
@@ -124,7 +154,7 @@ impl Scope {
     }
 
     pub(super) fn reset(&self, reset: &Reset) -> String {
-        let (Self { namespace, run }, Reset { era, floor, quiet_at, .. }) = (self, reset);
+        let (Self { namespace, run, .. }, Reset { era, floor, quiet_at, .. }) = (self, reset);
         let (state, in_time) = (blob(&reset.state), self.in_time(reset.window));
         match reset.old {
             (0, _) => format!(

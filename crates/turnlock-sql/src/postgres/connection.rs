@@ -105,6 +105,10 @@ fn create() -> String {
         "SET {ISOLATION}; DO $set_up$ BEGIN
             PERFORM {SET_UP_LOCK};
             IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'turnlock_schema') THEN
+                -- Users with a schema each would get tables, and so locks, of their own.
+                IF EXISTS (SELECT FROM pg_tables WHERE tablename = 'turnlock_schema') THEN
+                    RAISE 'turnlock''s tables are in a schema that this user does not see';
+                END IF;
                 {tables}
             END IF;
         END $set_up$"

@@ -21,6 +21,10 @@ pub(super) fn explain(error: sqlx::Error) -> Error {
         "08P01" if said("authentication failed") || said("no such user") => login,
         "08P01" if said("no such database") => database,
         "08P01" if said("startup parameter") => (ErrorKind::Misconfigured, "take it out of the URL"),
+        "P0001" => (
+            ErrorKind::Misconfigured,
+            "grant USAGE on it and put it on the search_path, or for separate locks run what `turnlock schema postgres` prints",
+        ),
         "3F000" => (ErrorKind::Misconfigured, "give the user a search_path with a schema that exists"),
         "42501" => (ErrorKind::Refused, "have an administrator run what `turnlock schema postgres` prints"),
         "25006" => (ErrorKind::Refused, READ_ONLY_FIX),

@@ -88,7 +88,7 @@ impl Voter for PostgresVoter {
         let connection = Connection::open(&self.options).await?;
         let is_direct = connection.is_direct();
         let database = Postgres::new(connection, session.namespace.clone()).await?;
-        let mut link = SwapLink::open(database, Nature::Server, &session, listener::DEAF_POLL).await;
+        let mut link = SwapLink::open(database, Nature::Server, &session, listener::DEAF_POLL);
         if is_direct {
             link.wake_by(|shared| listener::keep_listening(self.options.clone(), session.client, shared));
         }

@@ -30,6 +30,13 @@ $$ SELECT (date_part('epoch', clock_timestamp()) * 1000000)::bigint $$;
 CREATE OR REPLACE FUNCTION turnlock_run() RETURNS bigint LANGUAGE sql STABLE AS
 $$ SELECT (date_part('epoch', pg_postmaster_start_time()) * 1000000)::bigint + 'turnlock_markers'::regclass::oid::bigint $$;
 
+-- A wake-up. Its owner fetches a queue that does not fit.
+CREATE OR REPLACE FUNCTION turnlock_tell(client bigint, era bigint, version bigint, name bytea, state bytea)
+RETURNS void LANGUAGE sql AS $$
+SELECT pg_notify('turnlock_' || to_hex(client), era || ' ' || version || ' ' || encode(name, 'hex') || ' '
+    || CASE WHEN length(state) < 6800 AND octet_length(encode(state, 'escape')) < 6800 THEN encode(state, 'escape') ELSE '' END)
+$$;
+
 -- Stores each queue whose version was guessed right. Returns the clock, negated unless all were.
 CREATE OR REPLACE FUNCTION turnlock_write(
     ns text, my_era bigint, opens bigint, closes bigint, new_quiet_at bigint, new_latest bigint,
@@ -40,7 +47,6 @@ DECLARE
     clock bigint := turnlock_clock();
     missed bigint[] := '{}';
     i integer;
-    news text;
 BEGIN
     IF new_quiet_at > 0 THEN
         UPDATE turnlock_markers SET quiet_at = greatest(quiet_at, new_quiet_at), latest = greatest(latest, new_latest)
@@ -75,11 +81,7 @@ BEGIN
     FOR n IN 1 .. cardinality(tell_whom) LOOP
         i := tell_about[n];
         CONTINUE WHEN i = ANY (missed);
-        news := my_era || ' ' || versions[i] || ' ' || encode(names[i], 'hex') || ' ';
-        IF length(states[i]) < 6500 THEN
-            news := left(news || encode(states[i], 'escape'), 7900);
-        END IF;
-        PERFORM pg_notify('turnlock_' || to_hex(tell_whom[n]), news);
+        PERFORM turnlock_tell(tell_whom[n], my_era, versions[i], names[i], states[i]);
     END LOOP;
     RETURN CASE WHEN cardinality(missed) = 0 THEN clock ELSE -clock END;
 END $$;

@@ -36,6 +36,22 @@ const READ_RANGE: &str = read!(
 /// The result is one number: a large one could keep the transaction waiting for a paused client.
 const WRITE: &str = "SELECT turnlock_write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
 
+/// The usual write needs no PL/pgSQL.
+macro_rules! update {
+    ($more:literal) => {
+        concat!(
+            "UPDATE turnlock_queues SET version = $7, ends_at = $8, state = $9, wanted_until = 0
+             WHERE namespace = $1 AND name = $5 AND version BETWEEN $6 AND greatest($6, 0) AND turnlock_clock() BETWEEN $3 AND $4
+               AND EXISTS (SELECT FROM turnlock_markers WHERE namespace = $1 AND era = $2 AND run = turnlock_run())
+             RETURNING turnlock_clock()",
+            $more
+        )
+    };
+}
+
+const UPDATE: &str = update!("");
+const UPDATE_AND_TELL: &str = update!(", turnlock_tell($10, $2, $7, $5, $9)");
+
 const ABOUT: &str = "
     SELECT current_setting('server_version'),
            coalesce((SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()), false) OR inet_client_addr() IS NULL
@@ -59,11 +75,11 @@ impl Postgres {
         Ok(Self { connection, namespace })
     }
 
-    /// Calls a function with the namespace and `arguments`. Returns its result, unless it lost a race.
-    async fn call<const N: usize>(
-        &mut self,
+    /// Runs a statement with the namespace and `arguments`. Returns its result, unless it lost a race.
+    async fn call<'a>(
+        &'a mut self,
         sql: &'static str,
-        arguments: [Parameter<'_>; N],
+        arguments: impl IntoIterator<Item = Parameter<'a>>,
     ) -> Result<Option<i64>, Error> {
         let parameters: Vec<_> = [Text(&self.namespace)].into_iter().chain(arguments).collect();
         match self.connection.fetch::<(i64,)>(sql, &parameters).await {
@@ -92,6 +108,16 @@ impl Database for Postgres {
 
     async fn write(&mut self, write: &Write) -> Result<Written, Error> {
         let ((opens, closes), (quiet_at, latest)) = (write.window.bounds(), write.raise.unwrap_or_default());
+        if let Some(change) = write.sole_update().filter(|change| change.tell.len() <= 1) {
+            let Change { name, guess, version, ends_at, state, tell, .. } = change;
+            let [a, b, c, d, e, f] = [write.era, opens, closes, *guess, *version, *ends_at].map(Int);
+            let client = tell.first().map(|client| Int(client.0.cast_signed()));
+            let sql = if client.is_some() { UPDATE_AND_TELL } else { UPDATE };
+            let clock = self
+                .call(sql, [a, b, c, Blob(name.as_bytes()), d, e, f, Blob(state)].into_iter().chain(client))
+                .await?;
+            return Ok(Written { all: clock.is_some(), clock });
+        }
         let column = |field: fn(&Change) -> i64| Ints(write.changes.iter().map(field).collect());
         let numbered = || (1..).zip(&write.changes);
         let told = numbered()

@@ -1,18 +1,24 @@
 //! Wake-ups between the processes of a host, by datagrams to Linux's abstract Unix sockets.
 //!
-//! Anybody on the host can ring, so a ring only names locks to look at: votes come from the file.
+//! Anybody on the host can ring, so a ring names locks to look at, and votes come from the file.
+//! One may also carry the row, to save that read. That is believed only if it has the marker's random
+//! era and comes from this process's own user, who could write the file as well.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::net::UnixDatagram;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use tokio::io::Interest;
 use turnlock_core::Finding;
+use turnlock_core::voter::protocol::voter::Queue;
 use turnlock_core::voter::protocol::{ClientId, Name};
 use turnlock_core::voter::random_id;
 
-use crate::swap::{Change, Shared};
+use super::socket::{self, address, bind};
+use crate::swap::{Row, Shared, Write};
 
 /// With names of 512 bytes that all need escaping, a ring still fits [`LONGEST_RING`].
 const NAMES_PER_RING: usize = 16;
@@ -21,24 +27,43 @@ const LONGEST_RING: usize = 50_000;
 /// The most names that are read at once.
 const MOST_NAMES: usize = 512;
 
+#[derive(Serialize, Deserialize)]
+enum Ring<N> {
+    Look(Vec<N>),
+    /// The queue follows, as it is stored.
+    Row {
+        name: N,
+        era: i64,
+        version: i64,
+    },
+}
+
 #[derive(Default)]
 pub(super) struct Doorbell(Option<UnixDatagram>);
 
 impl Doorbell {
-    /// Rings those whom `changes` have news for. Whoever misses it finds out by polling.
-    pub(super) fn ring(&mut self, changes: &[Change]) {
+    /// Rings those whom `write`, of which some has landed, has news for. Whoever misses it finds out by polling.
+    pub(super) fn ring(&mut self, write: &Write) {
+        if let [only] = &write.changes[..]
+            && only.state.len() < LONGEST_RING / 2
+        {
+            let ring = Ring::Row { name: &*only.name, era: write.era, version: only.version };
+            return only.tell.iter().for_each(|client| _ = self.send(*client, &ring, &only.state));
+        }
         let mut rings = BTreeMap::<_, Vec<_>>::new();
-        for change in changes {
+        for change in &write.changes {
             change.tell.iter().for_each(|client| rings.entry(*client).or_default().push(&*change.name));
         }
         for (client, names) in rings {
-            let _ = names.chunks(NAMES_PER_RING).try_for_each(|names| self.send(client, names));
+            let _ = names
+                .chunks(NAMES_PER_RING)
+                .try_for_each(|names| self.send(client, &Ring::Look(names.into()), &[]));
         }
     }
 
     pub(super) fn check(&mut self) -> Finding {
         let client = ClientId(random_id());
-        match bind(client).and_then(|_bell| self.send(client, &[])) {
+        match bind(client).and_then(|_bell| self.send(client, &Ring::Look(Vec::new()), &[])) {
             Ok(()) => Finding::ok("wake-ups", "by a local socket"),
             Err(error) => Finding::warning(
                 "wake-ups",
@@ -48,7 +73,7 @@ impl Doorbell {
         }
     }
 
-    fn send(&mut self, client: ClientId, names: &[&str]) -> io::Result<()> {
+    fn send(&mut self, client: ClientId, ring: &Ring<&str>, queue: &[u8]) -> io::Result<()> {
         let socket = match &mut self.0 {
             Some(socket) => socket,
             none => {
@@ -57,7 +82,7 @@ impl Doorbell {
                 none.insert(socket)
             }
         };
-        let sent = socket.send_to_addr(&serde_json::to_vec(names)?, &address(client)?);
+        let sent = socket.send_to_addr(&[&serde_json::to_vec(ring)?, queue].concat(), &address(client)?);
         // Rings that a stopped process has not taken count against the socket that sent them.
         if sent.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
             self.0 = None;
@@ -79,17 +104,17 @@ pub(super) async fn answer(client: ClientId, shared: Arc<Shared>) {
 
 async fn listen(client: ClientId, shared: &Shared) -> io::Result<()> {
     let socket = tokio::net::UnixDatagram::from_std(bind(client)?)?;
-    let mut ring = vec![0; LONGEST_RING];
+    let mut bytes = vec![0; LONGEST_RING];
     loop {
         let mut names = Vec::new();
-        let mut received = Ok(socket.recv(&mut ring).await?);
-        while let Ok(length) = received {
-            let rung: Vec<Name> = serde_json::from_slice(&ring[..length]).unwrap_or_default();
-            names.extend(rung.into_iter().take(NAMES_PER_RING));
+        let mut received =
+            Ok(socket.async_io(Interest::READABLE, || socket::receive(&socket, &mut bytes)).await?);
+        while let Ok((length, is_ours)) = received {
+            take_ring(&bytes[..length], is_ours, shared, &mut names);
             if names.is_empty() || names.len() >= MOST_NAMES {
                 break;
             }
-            received = socket.try_recv(&mut ring);
+            received = socket.try_io(Interest::READABLE, || socket::receive(&socket, &mut bytes));
         }
         if !names.is_empty() {
             shared.look(&names).await;
@@ -97,19 +122,15 @@ async fn listen(client: ClientId, shared: &Shared) -> io::Result<()> {
     }
 }
 
-fn bind(client: ClientId) -> io::Result<UnixDatagram> {
-    let socket = UnixDatagram::bind_addr(&address(client)?)?;
-    socket.set_nonblocking(true)?;
-    Ok(socket)
-}
-
-#[cfg(target_os = "linux")]
-fn address(client: ClientId) -> io::Result<SocketAddr> {
-    use std::os::linux::net::SocketAddrExt;
-    SocketAddr::from_abstract_name(format!("turnlock/1/{:016x}", client.0))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn address(_: ClientId) -> io::Result<SocketAddr> {
-    Err(io::ErrorKind::Unsupported.into())
+/// Passes on a row that can be believed, or else adds the ring's `names`.
+fn take_ring(bytes: &[u8], is_ours: bool, shared: &Shared, names: &mut Vec<Name>) {
+    let mut parts = serde_json::Deserializer::from_slice(bytes);
+    match Ring::deserialize(&mut parts) {
+        Ok(Ring::Row { name, era, version }) => match Queue::deserialize(&mut parts) {
+            Ok(queue) if is_ours => shared.hear(era, (name, Row { version, wanted: (0, 0), queue })),
+            _ => names.push(name),
+        },
+        Ok(Ring::Look(rung)) => names.extend(rung.into_iter().take(NAMES_PER_RING)),
+        Err(_) => {}
+    }
 }

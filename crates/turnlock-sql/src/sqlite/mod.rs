@@ -1,21 +1,25 @@
 //! A SQLite file as a voter, for the processes of one host.
 
+mod boot;
 mod doorbell;
 mod file;
+mod socket;
 mod statements;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use sqlx::sqlite::SqliteConnectOptions;
+use tokio::sync::OnceCell;
 use turnlock_core::Error;
 use turnlock_core::voter::{Link, Nature, Session, Voter, async_trait};
 
 use crate::failure::misconfigured;
 use crate::swap::SwapLink;
-use doorbell::Doorbell;
+use boot::Boot;
 use file::File;
 use statements::Sqlite;
 
@@ -38,6 +42,8 @@ const FIRST_POLL: Duration = Duration::from_millis(if cfg!(target_os = "linux") 
 pub struct SqliteVoter {
     path: PathBuf,
     create: bool,
+    /// It outlasts each link, as the claims do.
+    boot: Arc<OnceCell<Arc<Boot>>>,
 }
 
 impl SqliteVoter {
@@ -45,7 +51,7 @@ impl SqliteVoter {
     pub fn new(path: impl AsRef<Path>) -> Self {
         // A reconnection must find the same file, even if the working folder has changed.
         let path = std::path::absolute(&path).unwrap_or_else(|_| path.as_ref().to_owned());
-        Self { path, create: true }
+        Self { path, create: true, boot: Arc::default() }
     }
 
     /// The file at `sqlite://PATH`. With `?mode=rw`, it has to exist.
@@ -115,8 +121,9 @@ impl Voter for SqliteVoter {
 
     async fn connect(&self, session: Session) -> Result<Box<dyn Link>, Error> {
         let file = File::open(&self.path, self.create).await?;
-        let database = Sqlite::new(file, session.namespace.clone(), Doorbell::default())?;
-        let mut link = SwapLink::open(database, Nature::Host, &session, FIRST_POLL).await;
+        let boot = self.boot.get_or_try_init(async || Boot::announce(&self.path).map(Arc::new)).await?;
+        let database = Sqlite::new(file, session.namespace.clone(), boot.clone());
+        let mut link = SwapLink::open(database, Nature::Host, &session, FIRST_POLL);
         link.wake_by(|shared| doorbell::answer(session.client, shared));
         Ok(Box::new(link))
     }

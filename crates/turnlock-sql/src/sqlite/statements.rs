@@ -2,7 +2,7 @@
 //! to its end on sqlx's thread whatever the caller's runtime does.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sqlx::{AssertSqlSafe, query};
@@ -10,16 +10,23 @@ use turnlock_core::voter::protocol::Name;
 use turnlock_core::voter::{async_trait, host_now};
 use turnlock_core::{Error, Finding};
 
+use super::boot::Boot;
 use super::doorbell::Doorbell;
 use super::file::File;
-use crate::failure::misconfigured;
 use crate::swap::{Change, Database, Reservation, Reset, Select, Snapshot, Sweep, Write, Written, int};
 
-const READ: &str = "
-    SELECT NULL, coalesce(era, 0), coalesce(floor, 0), coalesce(quiet_at, 0), state, coalesce(latest, 0), run IS ?2, 0
-    FROM (SELECT 1) LEFT JOIN turnlock_markers ON namespace = ?1
-    UNION ALL SELECT * FROM (
-        SELECT name, version, wanted_since, wanted_until, state, 0, 0, 0 FROM turnlock_queues WHERE namespace = ?1";
+macro_rules! read {
+    ($which:literal) => {
+        concat!(
+            "SELECT NULL, coalesce(era, 0), coalesce(floor, 0), coalesce(quiet_at, 0), state, coalesce(latest, 0), run IS ?2, 0
+             FROM (SELECT 1) LEFT JOIN turnlock_markers ON namespace = ?1
+             UNION ALL SELECT * FROM (
+                 SELECT name, version, wanted_since, wanted_until, state, 0, 0, 0 FROM turnlock_queues WHERE namespace = ?1 AND ",
+            $which,
+            ")"
+        )
+    };
+}
 
 const RAISE: &str = "
     UPDATE turnlock_markers SET quiet_at = max(quiet_at, ?3), latest = max(latest, ?4), booted_at = ?5
@@ -27,7 +34,7 @@ const RAISE: &str = "
 
 const WRITE_ONE: &str = "
     UPDATE turnlock_queues SET version = ?5, ends_at = ?6, state = ?7, wanted_until = 0
-    WHERE namespace = ?1 AND name = ?3 AND version = ?4
+    WHERE namespace = ?1 AND name = ?3 AND version BETWEEN ?4 AND max(?4, 0)
       AND (SELECT era FROM turnlock_markers WHERE namespace = ?1) = ?2";
 
 const WRITE: &str = "
@@ -56,25 +63,22 @@ const DELETE: &str = "
         SELECT q.rowid FROM (VALUES {}) CROSS JOIN turnlock_queues AS q
         WHERE namespace = ?1 AND name = column1 AND version = column2)";
 
-/// Keeps a statement within SQLite's limit on parameters.
-const MOST_ROWS: usize = 1024;
-
 pub(super) struct Sqlite {
     file: File,
     namespace: Arc<str>,
-    boot: &'static str,
+    boot: Arc<Boot>,
     doorbell: Doorbell,
 }
 
 impl Sqlite {
-    pub(super) fn new(file: File, namespace: Arc<str>, doorbell: Doorbell) -> Result<Self, Error> {
-        Ok(Self { file, namespace, boot: boot_id()?, doorbell })
+    pub(super) fn new(file: File, namespace: Arc<str>, boot: Arc<Boot>) -> Self {
+        Self { file, namespace, boot, doorbell: Doorbell::default() }
     }
 
     async fn store(&mut self, era: i64, changes: &[Change]) -> Result<u64, Error> {
         let many = match changes {
-            [only] if only.guess > 0 => None,
-            _ => Some(with_rows(WRITE, 5, 3, changes.len())),
+            [only] if only.has_row => None,
+            _ => Some(with_rows(WRITE, 5, 2, changes.len())),
         };
         let statement = || {
             let statement =
@@ -91,14 +95,15 @@ impl Sqlite {
 #[async_trait]
 impl Database for Sqlite {
     async fn read(&mut self, select: Select<'_>) -> Result<Snapshot, Error> {
-        let rest = match select {
-            Select::Names([] | [_]) => "name = ?3".into(),
-            Select::Names(names) => with_rows("name IN (VALUES {})", 1, 3, names.len()),
-            Select::Range { .. } => "name >= ?3 AND name < ?4 AND ends_at < ?5 ORDER BY name LIMIT ?6".into(),
+        let sql: Arc<str> = match select {
+            Select::Names([] | [_]) => read!("name = ?3").into(),
+            Select::Names(names) => with_rows(read!("name IN (VALUES {})"), 1, 2, names.len()),
+            Select::Range { .. } => {
+                read!("name >= ?3 AND name < ?4 AND ends_at < ?5 ORDER BY name LIMIT ?6").into()
+            }
         };
-        let sql: Arc<str> = format!("{READ} AND {rest})").into();
         let statement = || {
-            let statement = query(AssertSqlSafe(sql.clone())).bind(&*self.namespace).bind(self.boot);
+            let statement = query(AssertSqlSafe(sql.clone())).bind(&*self.namespace).bind(&*self.boot.id);
             match select {
                 Select::Names(names) => {
                     names.iter().fold(statement, |statement, name| statement.bind(name.as_bytes()))
@@ -123,12 +128,9 @@ impl Database for Sqlite {
             };
             self.file.execute(raise).await?;
         }
-        let mut landed = 0;
-        for changes in write.changes.chunks(MOST_ROWS) {
-            landed += self.store(write.era, changes).await?;
-        }
+        let landed = self.store(write.era, &write.changes).await?;
         if landed > 0 {
-            self.doorbell.ring(&write.changes);
+            self.doorbell.ring(write);
         }
         Ok(Written { all: landed == write.changes.len() as u64, clock: None })
     }
@@ -136,7 +138,8 @@ impl Database for Sqlite {
     async fn reset(&mut self, reset: &Reset) -> Result<(), Error> {
         let Reset { old, era, floor, quiet_at, state, .. } = reset;
         let statement = || {
-            let statement = query(RESET).bind(&*self.namespace).bind(era).bind(self.boot).bind(booted_at());
+            let statement =
+                query(RESET).bind(&*self.namespace).bind(era).bind(&*self.boot.id).bind(booted_at());
             statement.bind(floor).bind(quiet_at).bind(state).bind(old.0).bind(old.1)
         };
         self.file.execute(statement).await.map(drop)
@@ -144,7 +147,7 @@ impl Database for Sqlite {
 
     async fn reserve(&mut self, names: &[Name], reservation: Reservation) -> Result<(), Error> {
         let Reservation { version, since, now, until } = reservation;
-        let sql = with_rows(RESERVE, 1, 6, names.len());
+        let sql = with_rows(RESERVE, 1, 5, names.len());
         let statement = || {
             let statement = query(AssertSqlSafe(sql.clone())).bind(&*self.namespace);
             let statement = statement.bind(version).bind(since).bind(now).bind(until);
@@ -158,7 +161,7 @@ impl Database for Sqlite {
         if self.file.execute(raise).await? == 0 {
             return Ok(());
         }
-        let sql = with_rows(DELETE, 2, 2, sweep.rows.len());
+        let sql = with_rows(DELETE, 2, 1, sweep.rows.len());
         let statement = || {
             let statement = query(AssertSqlSafe(sql.clone())).bind(&*self.namespace);
             sweep
@@ -186,49 +189,32 @@ impl Database for Sqlite {
     }
 }
 
-/// `sql` with `{}` replaced by at least `count` rows of `width` parameters, numbered from `first`.
+/// `sql` with `{}` replaced by at least `count` rows of `width` parameters, which follow `numbered` others.
 ///
 /// The count is rounded up, so that a few prepared statements serve all batches. A parameter that
 /// is not bound is NULL, and matches nothing.
-fn with_rows(sql: &'static str, width: usize, first: usize, count: usize) -> Arc<str> {
+fn with_rows(sql: &'static str, width: usize, numbered: usize, count: usize) -> Arc<str> {
     type Made = BTreeMap<(&'static str, usize), Arc<str>>;
     static MADE: Mutex<Made> = Mutex::new(BTreeMap::new());
     let count = count.next_power_of_two();
-    let row = |at| {
-        let parameters: Vec<_> =
-            (0..width).map(|column| format!("?{}", first + at * width + column)).collect();
-        format!("({})", parameters.join(","))
+    let make = || {
+        // Binding numbered parameters takes quadratic time, so the rows have plain ones. sqlx gives
+        // those the arguments from the first on, so some have to use up the numbered arguments.
+        let (numbers, plain) =
+            ((1..=numbered).map(|number| format!("?{number},")), |count| vec!["?"; count].join(","));
+        let rows = vec![format!("({})", plain(width)); count].join(",");
+        format!(
+            "WITH unused AS (SELECT {}{}) {}",
+            String::from_iter(numbers),
+            plain(numbered),
+            sql.replace("{}", &rows)
+        )
+        .into()
     };
-    let make = || sql.replace("{}", &(0..count).map(row).collect::<Vec<_>>().join(",")).into();
     Arc::clone(MADE.lock().entry((sql, count)).or_insert_with(make))
 }
 
 fn booted_at() -> i64 {
     let now = host_now();
     int(now.wall.0) - int(now.time.0)
-}
-
-/// Tells one boot of this host from the next. Leases are timed from the boot, so they end with it.
-fn boot_id() -> Result<&'static str, Error> {
-    static BOOT_ID: OnceLock<String> = OnceLock::new();
-    if let Some(id) = BOOT_ID.get() {
-        return Ok(id);
-    }
-    let (source, read) = if cfg!(target_os = "linux") {
-        let path = "/proc/sys/kernel/random/boot_id";
-        (path, std::fs::read(path))
-    } else {
-        let key = "kern.bootsessionuuid";
-        (
-            key,
-            std::process::Command::new("/usr/sbin/sysctl")
-                .args(["-n", key])
-                .output()
-                .map(|output| output.stdout),
-        )
-    };
-    match read.map(|id| String::from_utf8_lossy(&id).trim().to_owned()) {
-        Ok(id) if !id.is_empty() => Ok(BOOT_ID.get_or_init(|| id)),
-        _ => Err(misconfigured(format!("SQLite locks need this host's boot id; make {source} readable"))),
-    }
 }

@@ -76,11 +76,15 @@ impl Clock {
         Micros(lag.0.saturating_mul(2)).clamp(LEAST_SLACK, most)
     }
 
-    /// A window for a batch whose shortest lease is `lease`. A long lease can afford a wide one.
-    pub(super) fn window(&self, lease: Micros, failures: u32) -> Window {
+    /// A window for a batch whose shortest lease is `lease`. A long lease can afford a wide one,
+    /// and a write that has failed after taking `so_long` may need one.
+    pub(super) fn window(&self, lease: Micros, failures: u32, so_long: Micros) -> Window {
         let slack = match self {
             Self::Host => Micros::ZERO,
-            Self::Server { .. } => self.patience(failures).max(lease.part(32).min(USUAL_SLACK.part(2))),
+            Self::Server { .. } => {
+                let needed = Micros((2 * so_long.0).min(USUAL_SLACK.0 << 3));
+                self.patience(failures).max(lease.part(32).min(USUAL_SLACK.part(2))).max(needed)
+            }
         };
         Window { start: self.now(), slack }
     }

@@ -55,12 +55,23 @@ pub(crate) struct Write {
     pub changes: Vec<Change>,
 }
 
+impl Write {
+    /// The change, if this is the usual write: an update of one row, and of nothing else.
+    #[cfg(any(feature = "postgres", feature = "mysql"))]
+    pub(crate) fn sole_update(&self) -> Option<&Change> {
+        let [only] = &self.changes[..] else { return None };
+        (only.has_row && !only.cools && self.raise.is_none()).then_some(only)
+    }
+}
+
 /// The new state of one name.
 pub(crate) struct Change {
     pub name: Name,
     /// Above zero, the row must have this version. Otherwise the name must be free, with no token
     /// above `-guess`: its version is in `guess..=0`, or it has no row and the floor is that low.
     pub guess: i64,
+    /// The name had a row too recently for a sweep to have taken it, so an update will do.
+    pub has_row: bool,
     /// See [`Row::version`](super::Row::version).
     pub version: i64,
     /// When, on the wall clock, the row will have nothing left to keep.
@@ -69,7 +80,7 @@ pub(crate) struct Change {
     /// The queue as JSON.
     pub state: Vec<u8>,
     /// It starts a cooldown, which has to outlast a crash.
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "postgres", feature = "mysql")), expect(dead_code))]
     pub cools: bool,
     /// The other clients that it has news for.
     #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), expect(dead_code))]

@@ -1,21 +1,27 @@
 //! Getting one batch into the database.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use turnlock_core::voter::protocol::voter::Marker;
-use turnlock_core::voter::protocol::{Answer, Batch, Entry, Name, Notice};
+use turnlock_core::voter::protocol::{Answer, Batch, Entry, Micros, Name, Notice};
 use turnlock_core::{Error, ErrorKind};
 
 use super::known::Known;
 use super::plan::{self, Admission};
 use super::rows::{Head, int};
-use super::{Database, Reservation, Reset, Row, Select, Shared, Write};
+use super::{Database, Reservation, Reset, Row, Select, Shared, Write, crowd};
 
 /// After this many attempts in vain, a client asks the others to let it through.
 const BEFORE_RESERVING: u32 = 2;
 
 /// Something other than contention is wrong by then, such as a clock that jumps about.
 const MOST_ATTEMPTS: u32 = 1000;
+
+/// A larger write would take long to send, and on MySQL its cost grows with the square of its size.
+const MOST_CHANGES: usize = 128;
+
+/// What a batch with no lease is paced by.
+const LEAST_LEASE: Micros = Micros::millis(100);
 
 /// A batch on its way.
 pub(super) struct Exchange<'a> {
@@ -26,6 +32,8 @@ pub(super) struct Exchange<'a> {
     pending: Vec<&'a [Entry]>,
     answers: Vec<Notice>,
     attempts: u32,
+    /// How long the last write that failed took.
+    last_failure: Micros,
     /// What is known was read during this exchange.
     informed: bool,
     /// When the first write failed, which ranks this exchange's reservations.
@@ -56,6 +64,7 @@ impl<'a> Exchange<'a> {
             pending,
             answers,
             attempts: 0,
+            last_failure: Micros::ZERO,
             informed: false,
             since: None,
             reserved: 0,
@@ -75,7 +84,11 @@ impl<'a> Exchange<'a> {
                 Step::Write(write, marker, notices) => self.write(write, marker, notices).await?,
                 Step::Wait => {
                     self.attempts += 1;
-                    tokio::time::sleep(Duration::from_millis((self.attempts / 4).min(10).into())).await;
+                    tokio::time::sleep(crowd::pause(
+                        self.attempts,
+                        plan::shortest_lease(self.batch).max(LEAST_LEASE),
+                    ))
+                    .await;
                     self.reserve().await?;
                     self.read().await?;
                 }
@@ -87,7 +100,7 @@ impl<'a> Exchange<'a> {
 
     fn next_step(&mut self) -> Step {
         let known = &mut *self.shared.known.lock();
-        let window = known.clock.window(plan::shortest_lease(self.batch), self.attempts);
+        let window = known.clock.window(plan::shortest_lease(self.batch), self.attempts, self.last_failure);
         if let Some(head) =
             known.head.as_ref().filter(|_| self.pending.is_empty() && !self.batch.entries.is_empty())
         {
@@ -99,16 +112,33 @@ impl<'a> Exchange<'a> {
             Admission::After(reset) if self.informed => return Step::Reset(reset),
             _ => return Step::Read,
         };
+        let polled = |entries: &[Entry]| {
+            let queue = known.rows.get(&entries[0].name).map(|row| &row.queue);
+            queue.filter(|queue| crowd::is_poll(queue, entries, self.batch, window.start))
+        };
+        if !self.informed && self.pending.iter().any(|entries| polled(entries).is_some()) {
+            return Step::Read;
+        }
+        self.pending.retain(|entries| {
+            let answers =
+                polled(entries).and_then(|it| crowd::answer(it, entries, self.batch, &marker, window.start));
+            answers.map(|answers| self.answers.extend(answers)).is_none()
+        });
         if self.pending.is_empty() {
-            return Step::Answer(marker.answer(Vec::new(), window.start));
+            return Step::Answer(marker.answer(std::mem::take(&mut self.answers), window.start));
         }
         let raise = known.head.as_ref().and_then(|head| plan::raise(&head.marker, &mut marker, window));
         let (now, _) = window.bounds();
         let (mut changes, mut notices) = (Vec::new(), Vec::new());
         for entries in &self.pending {
             let name = &entries[0].name;
-            if known.rows.get(name).is_some_and(|row| row.wanted.1 > now && row.version != self.reserved) {
+            let is_reserved =
+                known.rows.get(name).is_some_and(|row| row.wanted.1 > now && row.version != self.reserved);
+            // A holder waits for nobody: a reservation can outlast its lease.
+            if is_reserved && !entries.iter().filter_map(plan::claim).any(|claim| claim.entered) {
                 continue;
+            } else if changes.len() == MOST_CHANGES {
+                break;
             }
             let (change, answers) =
                 plan::change(known.rows.remove(name), entries, self.batch, &marker, window);
@@ -140,7 +170,7 @@ impl<'a> Exchange<'a> {
             self.shared.known.lock().clock.hear(clock, asked);
         }
         if !written.all {
-            self.attempts += 1;
+            (self.attempts, self.last_failure) = (self.attempts + 1, asked.elapsed().into());
             self.since.get_or_insert(write.window.bounds().0);
             self.read().await?;
         }

@@ -53,6 +53,12 @@ impl Known {
         self.rows.insert(name, row);
     }
 
+    /// The fewest claims that are ahead of one of this client's, on any of `names`.
+    pub(super) fn least_ahead(&self, names: &[Name]) -> u32 {
+        let place = |row: &Row| row.queue.claims.iter().position(|claim| claim.ticket.client == self.client);
+        names.iter().filter_map(|name| place(self.rows.get(name)?)).min().unwrap_or(0) as u32
+    }
+
     pub(super) fn trim(&mut self) {
         if self.rows.len() > MOST_ROWS {
             self.rows.clear();

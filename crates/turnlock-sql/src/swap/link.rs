@@ -39,7 +39,7 @@ pub(crate) struct Shared {
 
 impl SwapLink {
     /// A link that looks at the names that it waits for after `first_poll`, and then ever less often.
-    pub(crate) async fn open(
+    pub(crate) fn open(
         database: impl Database,
         nature: Nature,
         session: &Session,
@@ -52,7 +52,6 @@ impl SwapLink {
             waker: Waker::new(session.inbox.clone(), first_poll),
             sweeper: Sweeper::default(),
         });
-        shared.sweep_by_chance().await;
         let mut link = Self { shared, tasks: JoinSet::new() };
         link.tasks.spawn(Arc::clone(&link.shared).keep_sweeping());
         link.wake_by(Shared::keep_polling);
@@ -99,6 +98,7 @@ impl Shared {
 impl Link for SwapLink {
     async fn exchange(&self, batch: &Batch) -> Result<Answer, Error> {
         let shared = &*self.shared;
+        shared.sweep_by_chance(batch.entries.len()).await;
         let mut database = shared.database.lock().await;
         let answer = Exchange::new(shared, &mut **database, batch).run().await?;
         let mut known = shared.known.lock();

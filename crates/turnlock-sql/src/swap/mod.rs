@@ -6,6 +6,7 @@
 //! idempotent, so trying one again that did land does no harm.
 
 mod clock;
+mod crowd;
 mod database;
 mod exchange;
 mod known;

@@ -5,6 +5,7 @@ use turnlock_core::voter::protocol::{Answer, Batch, Claim, Entry, Micros, Notice
 use turnlock_core::voter::random_id;
 
 use super::rows::{Head, encode_marker, encode_queue, int, uint};
+use super::sweep::LINGER;
 use super::{Change, Reset, Row, Window};
 
 /// What the marker makes of a batch.
@@ -84,6 +85,9 @@ pub(super) fn change(
     window: Window,
 ) -> (Change, Vec<Notice>) {
     let now = window.start;
+    // A free row's last token is about the time of its last grant.
+    let has_row =
+        row.as_ref().is_some_and(|row| row.version > 0 || uint(-row.version) + LINGER.0 > now.wall.0);
     let (guess, mut queue) = match row {
         Some(row) if row.version > 0 => (row.version, row.queue),
         free => {
@@ -114,7 +118,7 @@ pub(super) fn change(
     tell.sort_unstable();
     tell.dedup();
     let (name, state) = (entries[0].name.clone(), encode_queue(&queue));
-    (Change { name, guess, version, ends_at, queue, state, cools, tell }, out.answers)
+    (Change { name, guess, has_row, version, ends_at, queue, state, cools, tell }, out.answers)
 }
 
 /// The highest token that a free name can be taken to have recorded without changing its next

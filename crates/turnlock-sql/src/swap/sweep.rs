@@ -3,6 +3,7 @@
 //! A release leaves its row in place: deleting it would mean writing the floor, which all share.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
@@ -15,40 +16,43 @@ use super::rows::int;
 use super::{Select, Shared, Snapshot, Sweep};
 
 /// How long a row stays after it has ended, since its name is likely to be used again.
-const LINGER: Micros = Micros::millis(1000);
+pub(super) const LINGER: Micros = Micros::millis(1000);
 
 /// From a write to the sweep that follows it.
 const PAUSE: Duration = Duration::from_millis(1500);
 
 const PAGE: usize = 512;
 
-/// Clients that exit before their first sweep do a share of the work too: one in this many does a page.
-const CHANCE: u32 = 64;
-
 #[derive(Default)]
-pub(super) struct Sweeper(Notify);
+pub(super) struct Sweeper {
+    written: Notify,
+    /// A sweep has reached the end.
+    caught_up: AtomicBool,
+}
 
 impl Sweeper {
     pub(super) fn note_write(&self) {
-        self.0.notify_one();
+        self.written.notify_one();
     }
 }
 
 impl Shared {
-    pub(super) async fn sweep_by_chance(&self) {
-        if fastrand::u32(..CHANCE) == 0 {
-            self.try_sweep("").await;
+    /// A client may exit before its first sweep. So until then it sweeps, on average, more rows than it writes.
+    pub(super) async fn sweep_by_chance(&self, operations: usize) {
+        if !self.sweeper.caught_up.load(Relaxed) && fastrand::usize(..PAGE / 2) < operations {
+            self.sweeper.caught_up.fetch_or(self.try_sweep("").await.is_none(), Relaxed);
         }
     }
 
     pub(super) async fn keep_sweeping(self: Arc<Self>) {
         loop {
-            self.sweeper.0.notified().await;
+            self.sweeper.written.notified().await;
             sleep(PAUSE).await;
             let (mut from, mut began) = (String::new(), Instant::now());
             while let Some(last) = self.try_sweep(&from).await {
                 (from, began) = (format!("{last}\0"), Instant::now());
             }
+            self.sweeper.caught_up.store(true, Relaxed);
             // The last page passed over all the live rows that were left. Keep that a small cost.
             sleep((began.elapsed() * 50).min(PAUSE * 10)).await;
         }

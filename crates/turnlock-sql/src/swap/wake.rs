@@ -53,7 +53,6 @@ impl Shared {
     }
 
     /// Takes in a row of `era` that came by another connection. That spares the next write a read.
-    #[cfg(any(feature = "postgres", feature = "mysql"))]
     pub(crate) fn hear(&self, era: i64, row: (Name, Row)) {
         if self.known.lock().head.as_ref().is_some_and(|head| head.era == era) {
             self.announce(std::slice::from_ref(&row));
@@ -92,8 +91,9 @@ impl Shared {
             if !names.is_empty() {
                 let began = Instant::now();
                 self.look(&names).await;
-                // Leave most of the connection's time to exchanges.
-                sleep((began.elapsed() * 2).min(SLOWEST_POLL)).await;
+                // Leave most of the connection's time to exchanges, and the server's to those in front.
+                let ahead = self.known.lock().least_ahead(&names).saturating_sub(1);
+                sleep((began.elapsed() * (2 + 8 * ahead)).min(SLOWEST_POLL * ahead.clamp(1, 10))).await;
             }
         }
     }

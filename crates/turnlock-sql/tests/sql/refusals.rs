@@ -37,6 +37,9 @@ fn a_bad_url_is_refused_without_being_shown() -> Result<()> {
         ("u:1/hunter2@h/db", "percent-encoded"),
         ("u:1?hunter2@h/db", "percent-encoded"),
         ("u:1?hunter2=@h/db", "percent-encoded"),
+        ("u:p@ss?hunter2=x@h/db", "percent-encoded"),
+        ("h/db?password=ab&hunter2", "percent-encoded"),
+        ("h/db&password=hunter2", "begin with ?"),
         ("u:1#hunter2@h/db", "percent-encoded"),
     ] {
         let postgres =
@@ -158,4 +161,16 @@ async fn mysql_takes_tls_and_a_read_only_server_is_refused() -> Result<()> {
     server.sql("SET GLOBAL read_only = ON")?;
     fails_naming(Refused, "read-only", locks.lock("x").await)?;
     refused(&url, Refused, "read-only").await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn users_with_a_schema_each_do_not_get_separate_locks() -> Result<()> {
+    let (database, user) = (Database::postgres()?, fresh_name());
+    database.sql(&format!(
+        "CREATE USER {user} PASSWORD 'hunter2'; CREATE SCHEMA AUTHORIZATION {user}; CREATE SCHEMA AUTHORIZATION turnlock"
+    ))?;
+    database.set_up().await?;
+    let url =
+        database.url().replace(&format!("turnlock:{}", POSTGRES.password()), &format!("{user}:hunter2"));
+    refused(&url, Misconfigured, "search_path").await
 }

@@ -13,13 +13,16 @@ use turnlock_testkit::conformance::expect::eventually;
 use turnlock_testkit::conformance::{Load, Store};
 
 use crate::caller::{Caller, claim, notices};
-use crate::database::{Database, builder};
+use crate::database::{Database, LEASE, builder};
 use crate::stores::Postgres;
 
 on_each!([sqlite, postgres, mysql]:
     random_histories_end_as_in_memory
     a_stale_guess_does_not_bring_back_a_swept_token
     names_taken_in_any_order_bring_no_deadlock
+    a_poll_in_a_crowd_writes_nothing_until_it_has_a_vote_to_cast
+    a_reservation_does_not_keep_a_holder_from_renewing
+    clients_that_exit_at_once_do_their_share_of_sweeping
 );
 on_each!([sqlite, postgres]: news_is_pushed_to_a_client_that_is_not_polling);
 on_each!([postgres, mysql]: a_distant_client_gets_its_turns_among_near_ones);
@@ -101,6 +104,43 @@ async fn names_taken_in_any_order_bring_no_deadlock(database: Database) -> Resul
     };
     let callers = try_join_all((0..5).map(contend)).await?;
     assert_eq!(callers[0].link.list("", None).await?.listings, []);
+    Ok(())
+}
+
+async fn a_poll_in_a_crowd_writes_nothing_until_it_has_a_vote_to_cast(database: Database) -> Result<()> {
+    let mut caller = Caller::new(&database, 0, None).await?;
+    let lasting = |stamp, millis| {
+        let mut claim = claim(stamp, Mode::Exclusive);
+        claim.terms.lease = Micros::millis(millis);
+        ("x", Op::Claim(claim))
+    };
+    caller.send((1..=20).map(|stamp| lasting(stamp, if stamp == 1 { 3_000 } else { 600_000 }))).await?;
+    let version = || database.sql("SELECT version FROM turnlock_queues");
+    let before = version()?;
+    eventually("the first claim has expired", async || {
+        let has_vote = matches!(caller.send([lasting(2, 600_000)]).await?[0].standing, Standing::Voted(_));
+        assert_eq!(version()? != before, has_vote);
+        Ok(has_vote)
+    })
+    .await
+}
+
+async fn a_reservation_does_not_keep_a_holder_from_renewing(database: Database) -> Result<()> {
+    let guard = database.client().await?.lock("x").await?;
+    database.sql(&format!("UPDATE turnlock_queues SET version = 1, wanted_until = {}", i64::MAX))?;
+    tokio::time::sleep(LEASE * 3 / 2).await;
+    assert!(guard.is_held());
+    Ok(())
+}
+
+async fn clients_that_exit_at_once_do_their_share_of_sweeping(database: Database) -> Result<()> {
+    for job in 0..3 {
+        let names = Vec::from_iter((0..300).map(|number| format!("{job}/{number}")));
+        let releases = names.iter().map(|name| (&**name, Op::Release(Stamp(1))));
+        Caller::new(&database, 0, None).await?.send(releases).await?;
+        tokio::time::sleep(Duration::from_millis(1200)).await;
+    }
+    assert!(database.sql("SELECT count(*) FROM turnlock_queues")?.parse::<usize>()? <= 300);
     Ok(())
 }
 

@@ -110,5 +110,8 @@ fn tune(stream: &TcpStream) -> io::Result<()> {
     let quarter = limits::SILENCE / 4;
     let keepalive = TcpKeepalive::new().with_time(quarter).with_interval(quarter).with_retries(3);
     SockRef::from(stream).set_tcp_keepalive(&keepalive)?;
+    // Keepalive does not run while sent bytes are unacknowledged.
+    #[cfg(target_os = "linux")]
+    SockRef::from(stream).set_tcp_user_timeout(Some(limits::SILENCE))?;
     stream.set_nodelay(true)
 }

@@ -165,6 +165,21 @@ async fn a_stalled_shard_costs_only_its_own_locks_until_it_fails_over() -> Resul
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_shard_that_pauses_or_refuses_writes_costs_only_its_own_locks() -> Result<()> {
+    let trial = async |order: &[&str]| {
+        let cluster = block_in_place(|| RedisCluster::start(3, 0))?;
+        let guards = hold_everywhere(&turnlock::connect(&url(&cluster, 2 * GRACE)).await?).await?;
+        let on_first = cluster.nodes[0].fields()? - cluster.used_slots(0)?.len();
+        cluster.nodes[0].command(order)?;
+        tokio::time::sleep(4 * GRACE).await;
+        assert_eq!(guards.iter().filter(|guard| !guard.is_held()).count(), on_first, "{order:?}");
+        anyhow::Ok(())
+    };
+    trial(&["CLIENT", "PAUSE", "60000", "WRITE"]).await?;
+    trial(&["CONFIG", "SET", "maxmemory", "1"]).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn tls_reaches_every_shard() -> Result<()> {
     let tls = Certificates::new()?;
     let cluster = RedisCluster::with_tls(Some(&tls), 2, 0)?;

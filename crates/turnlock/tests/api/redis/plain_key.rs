@@ -10,7 +10,7 @@ use rslock::LockManager;
 use tokio::time::sleep;
 use turnlock::Locks;
 use turnlock_testkit::Proxy;
-use turnlock_testkit::conformance::expect::{WAKE_UP, eventually, spawn, stays_held, within};
+use turnlock_testkit::conformance::expect::{WAKE_UP, eventually, fails_naming, spawn, stays_held, within};
 use turnlock_testkit::process::Process;
 use turnlock_testkit::servers::RedisServer;
 
@@ -96,6 +96,16 @@ async fn a_cut_off_holder_has_lost_its_lock_before_a_classic_client_enters() -> 
     within(GRACE, "the key's expiry", classic.acquire_no_guard("x", TTL)).await??;
     assert!(!guard.is_held());
     Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_name_that_the_acl_denies_costs_no_other_lock() -> Result<()> {
+    let [server] = servers()?;
+    server.command(&["ACL", "SETUSER", "default", "resetkeys", "~turnlock:*", "~jobs/*"])?;
+    let [locks, rival] = super::two_clients(&(super::url(&server) + "&plain_key=true")).await?;
+    let guard = locks.lock("jobs/a").await?;
+    fails_naming(turnlock::ErrorKind::Refused, "permission", locks.lock("other").await)?;
+    stays_held(&guard, &rival, GRACE * 2).await
 }
 
 /// Tries the lock at each line of input, or else releases it, and prints whether it has it.
