@@ -6,12 +6,14 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sqlx::mysql::MySqlConnectOptions;
 use sqlx::{AssertSqlSafe, Executor, FromRow};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use turnlock_core::voter::Session;
+use turnlock_core::voter::protocol::voter::Queue;
 use turnlock_core::voter::protocol::{ClientId, Name, Ticket};
 use turnlock_core::{Error, ErrorKind};
 
@@ -99,30 +101,30 @@ impl Bells {
             return;
         }
         self.held.retain(|(_, ticket)| !ringing.ring.contains(ticket));
-        let wait = changes.iter().find_map(|Change { name, queue, .. }| {
-            let ours = queue
-                .claims
-                .iter()
-                .position(|claim| claim.ticket.client == self.client && claim.vote.is_none())?;
-            let before = queue.claims[..ours]
-                .last()
-                .or_else(|| queue.claims.iter().find(|claim| claim.vote.is_some()))?;
-            (before.ticket.client != self.client).then(|| (name.clone(), before.ticket))
-        });
+        let wait =
+            changes.iter().find_map(|it| Some((it.name.clone(), claim_before(self.client, &it.queue)?)));
         if wait.is_some() {
             self.waits.send_replace(wait);
         }
     }
 }
 
+/// The claim of another client that this one's first waiting claim is behind.
+fn claim_before(client: ClientId, queue: &Queue) -> Option<Ticket> {
+    let ours = queue.claims.iter().position(|claim| claim.ticket.client == client && claim.vote.is_none())?;
+    let before =
+        queue.claims[..ours].last().or_else(|| queue.claims.iter().find(|claim| claim.vote.is_some()))?;
+    Some(before.ticket).filter(|ticket| ticket.client != client)
+}
+
 pub(super) async fn keep_waiting(
     options: MySqlConnectOptions,
-    namespace: Arc<str>,
+    session: Session,
     mut waits: watch::Receiver<Wait>,
     shared: Arc<Shared>,
 ) {
     while waits.changed().await.is_ok() {
-        let Err(error) = wait(&options, &namespace, &mut waits, &shared).await;
+        let Err(error) = wait(&options, &session, &mut waits, &shared).await;
         tracing::debug!(%error, "the doorbell is out of order");
         sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
     }
@@ -130,26 +132,32 @@ pub(super) async fn keep_waiting(
 
 async fn wait(
     options: &MySqlConnectOptions,
-    namespace: &str,
+    session: &Session,
     waits: &mut watch::Receiver<Wait>,
     shared: &Shared,
 ) -> Result<Infallible, Error> {
     let stopped = |cause| Error::new(ErrorKind::Unreachable, cause);
     let (mut connection, run) =
         timeout(PATIENCE, set_up::connect(options)).await.map_err(|_| stopped("no answer"))??;
-    let scope = Scope::new(namespace, &run);
+    let scope = Scope::new(&session.namespace, &run);
     loop {
-        let wait = waits.borrow_and_update().clone();
-        if let Some((name, ticket)) = wait {
-            let bell = bell(&ticket);
+        let mut wait = waits.borrow_and_update().clone();
+        while let Some((name, ticket)) =
+            wait.take().filter(|_| waits.has_changed().is_ok_and(|changed| !changed))
+        {
+            let (bell, began) = (bell(&ticket), Instant::now());
             let sql = format!("DO GET_LOCK({bell}, 1), RELEASE_LOCK({bell}); {}", scope.glance(&name));
             let rows = timeout(PATIENCE, connection.fetch_all(AssertSqlSafe(sql))).await;
             for row in rows.map_err(|_| stopped("no answer"))?.map_err(explain)? {
                 let (era, version, since, until, state): (i64, i64, i64, i64, &[u8]) =
                     FromRow::from_row(&row).map_err(explain)?;
-                if let Ok(queue) = serde_json::from_slice(state) {
-                    shared.hear(era, (name.clone(), Row { version, wanted: (since, until), queue }));
-                }
+                let Ok(queue) = serde_json::from_slice(state) else { continue };
+                // A claim that has no bell would have this loop spin.
+                let is_worth_it =
+                    |next: &Ticket| *next != ticket || began.elapsed() > Duration::from_millis(900);
+                wait =
+                    claim_before(session.client, &queue).filter(is_worth_it).map(|next| (name.clone(), next));
+                shared.hear(era, (name.clone(), Row { version, wanted: (since, until), queue }));
             }
         }
         waits.changed().await.map_err(|_| stopped("the link is closed"))?;

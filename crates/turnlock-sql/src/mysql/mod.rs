@@ -87,7 +87,7 @@ impl Voter for MySqlVoter {
         let (bells, waits) = Bells::new(session.client);
         let database = MySql::new(connection, Scope::new(&session.namespace, &run), bells);
         let mut link = SwapLink::open(database, Nature::Server, &session, FIRST_POLL);
-        link.wake_by(|shared| doorbell::keep_waiting(self.options.clone(), session.namespace, waits, shared));
+        link.wake_by(|shared| doorbell::keep_waiting(self.options.clone(), session, waits, shared));
         Ok(Box::new(link))
     }
 }

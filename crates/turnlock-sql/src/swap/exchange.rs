@@ -1,6 +1,6 @@
 //! Getting one batch into the database.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use turnlock_core::voter::protocol::voter::Marker;
 use turnlock_core::voter::protocol::{Answer, Batch, Entry, Micros, Name, Notice};
@@ -20,9 +20,6 @@ const MOST_ATTEMPTS: u32 = 1000;
 /// A larger write would take long to send, and on MySQL its cost grows with the square of its size.
 const MOST_CHANGES: usize = 128;
 
-/// What a batch with no lease is paced by.
-const LEAST_LEASE: Micros = Micros::millis(100);
-
 /// A batch on its way.
 pub(super) struct Exchange<'a> {
     shared: &'a Shared,
@@ -34,6 +31,7 @@ pub(super) struct Exchange<'a> {
     attempts: u32,
     /// How long the last write that failed took.
     last_failure: Micros,
+    slowest_read: Duration,
     /// What is known was read during this exchange.
     informed: bool,
     /// When the first write failed, which ranks this exchange's reservations.
@@ -65,6 +63,7 @@ impl<'a> Exchange<'a> {
             answers,
             attempts: 0,
             last_failure: Micros::ZERO,
+            slowest_read: Duration::ZERO,
             informed: false,
             since: None,
             reserved: 0,
@@ -84,11 +83,7 @@ impl<'a> Exchange<'a> {
                 Step::Write(write, marker, notices) => self.write(write, marker, notices).await?,
                 Step::Wait => {
                     self.attempts += 1;
-                    tokio::time::sleep(crowd::pause(
-                        self.attempts,
-                        plan::shortest_lease(self.batch).max(LEAST_LEASE),
-                    ))
-                    .await;
+                    self.keep_off().await;
                     self.reserve().await?;
                     self.read().await?;
                 }
@@ -112,16 +107,10 @@ impl<'a> Exchange<'a> {
             Admission::After(reset) if self.informed => return Step::Reset(reset),
             _ => return Step::Read,
         };
-        let polled = |entries: &[Entry]| {
-            let queue = known.rows.get(&entries[0].name).map(|row| &row.queue);
-            queue.filter(|queue| crowd::is_poll(queue, entries, self.batch, window.start))
-        };
-        if !self.informed && self.pending.iter().any(|entries| polled(entries).is_some()) {
-            return Step::Read;
-        }
         self.pending.retain(|entries| {
+            let row = known.rows.get(&entries[0].name).filter(|_| self.informed);
             let answers =
-                polled(entries).and_then(|it| crowd::answer(it, entries, self.batch, &marker, window.start));
+                row.and_then(|row| crowd::answer(&row.queue, entries, self.batch, &marker, window.start));
             answers.map(|answers| self.answers.extend(answers)).is_none()
         });
         if self.pending.is_empty() {
@@ -157,7 +146,10 @@ impl<'a> Exchange<'a> {
     /// Whether a write without a read is likely to land.
     fn can_guess(&self, known: &Known, marker: &Marker) -> bool {
         let is_new = |entry: &Entry| plan::claim(entry).is_some_and(|claim| claim.kept.is_none());
-        let guessable = |entries: &&[Entry]| known.rows.contains_key(&entries[0].name) || is_new(&entries[0]);
+        let guessable = |entries: &&[Entry]| match known.rows.get(&entries[0].name) {
+            Some(row) => !crowd::is_hard_to_guess(&row.queue, entries),
+            None => is_new(&entries[0]),
+        };
         // The estimate of the time lags, and must not prolong a grace that the client has waited out.
         let in_grace = known.clock.now().time < marker.grace_until;
         !in_grace && !self.pending.is_empty() && self.pending.iter().all(guessable)
@@ -193,10 +185,18 @@ impl<'a> Exchange<'a> {
         }
         self.pending.retain(|entries| landed.binary_search(&entries[0].name).is_err());
         if !written.all && self.attempts >= BEFORE_RESERVING && !self.pending.is_empty() {
+            if self.attempts > BEFORE_RESERVING {
+                self.keep_off().await;
+            }
             self.reserve().await?;
             self.read().await?;
         }
         Ok(())
+    }
+
+    async fn keep_off(&mut self) {
+        tokio::time::sleep(crowd::pause(self.attempts, self.slowest_read, plan::shortest_lease(self.batch)))
+            .await;
     }
 
     async fn reserve(&mut self) -> Result<(), Error> {
@@ -213,8 +213,9 @@ impl<'a> Exchange<'a> {
     }
 
     async fn read(&mut self) -> Result<(), Error> {
-        let names = self.names();
+        let (names, asked) = (self.names(), Instant::now());
         let snapshot = self.shared.read(self.database, Select::Names(&names)).await?;
+        self.slowest_read = self.slowest_read.max(asked.elapsed());
         self.shared.known.lock().learn(&names, snapshot);
         self.informed = true;
         Ok(())
