@@ -37,7 +37,7 @@ fn main() -> Result<()> {
         let stores = stores::start(&options)?;
         let table = match section {
             Section::Workloads => workloads::compare(&options, &stores)?,
-            Section::HandOff => workloads::hand_off(&options, &stores)?,
+            Section::HandOff => workloads::hand_off(&options, &stores),
             Section::Features => features::time(&options, &stores),
             Section::Command => command::compare(&options, &stores)?,
             Section::Held => footprint::held(&options, &stores),

@@ -213,7 +213,7 @@ fn judge(
 }
 
 /// Compares Turnlock's time per hand-off at one size and at ten times that.
-pub(crate) fn hand_off(options: &Options, stores: &[Store]) -> Result<Table> {
+pub(crate) fn hand_off(options: &Options, stores: &[Store]) -> Table {
     let mut table = Table::new(
         "Cost of a hand-off",
         &["store", "what grows", "runtime", "small", "10×", "growth", "targets"],
@@ -225,12 +225,12 @@ pub(crate) fn hand_off(options: &Options, stores: &[Store]) -> Result<Table> {
                 eprintln!("  {}", labels.join(" "));
                 let costs = interleave(options.rounds, &sizes, |&workload| {
                     let rate = round::run(options, store, &TURNLOCK, workload, flavor)?.rate;
-                    ensure!(rate > 0.0, "no lock was handed over in a whole round");
+                    ensure!(rate > 0.0, "no lock was handed over in a whole round; try a longer --length");
                     Ok(rate.recip())
-                })?;
-                table.row(&labels, Cell::growth(&costs[0], &costs[1], Some(2.0)));
+                });
+                table.attempt(&labels, costs.map(|costs| Cell::growth(&costs[0], &costs[1], Some(2.0))));
             }
         }
     }
-    Ok(table)
+    table
 }

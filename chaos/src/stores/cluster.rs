@@ -66,6 +66,7 @@ impl Store for Shards {
 
     fn heal(&mut self) -> Result<()> {
         self.cluster.nodes.iter_mut().try_for_each(|node| node.revive().and_then(|()| node.catch_up()))?;
+        self.cluster.relax()?;
         for [_, replica] in self.shards {
             let follows =
                 || Ok(self.cluster.nodes[replica].info("master_link_status").is_ok_and(|it| it == "up"));

@@ -63,8 +63,15 @@ impl RedisCluster {
         this.until_all("the Cluster is up", "INFO", |text| {
             text.contains("cluster_state:ok") && text.contains("slots_ok:16384")
         })?;
-        this.set("cluster-node-timeout", "15000")?;
+        this.relax()?;
         Ok(this)
+    }
+
+    /// Has the nodes take 15 s to find one of them down. A node that restarts takes 2 s until then.
+    pub fn relax(&self) -> Result<()> {
+        self.nodes
+            .iter()
+            .try_for_each(|node| node.command(&["CONFIG", "SET", "cluster-node-timeout", "15000"]))
     }
 
     /// `redis+cluster://` with the first three nodes, and no options.
@@ -152,10 +159,6 @@ impl RedisCluster {
 
     fn id(&self, node: usize) -> Result<String> {
         self.nodes[node].query(&["CLUSTER", "MYID"])
-    }
-
-    fn set(&self, setting: &str, value: &str) -> Result<()> {
-        self.nodes.iter().try_for_each(|node| node.command(&["CONFIG", "SET", setting, value]))
     }
 
     fn until_all(&self, what: &str, subcommand: &str, test: impl Fn(&str) -> bool) -> Result<()> {

@@ -9,7 +9,8 @@ use super::Server;
 use super::program::{make_certificates, new_password, output, unprivileged};
 
 /// Small files, so that a server is quick to make and many fit side by side.
-const SMALL: [&str; 3] = ["--no-defaults", "--innodb-buffer-pool-size=64M", "--innodb-log-file-size=32M"];
+const SMALL: [&str; 3] =
+    ["--no-defaults", "--innodb-buffer-pool-size=64M", "--loose-innodb-log-file-size=32M"];
 
 /// A MariaDB server of the caller's own. Dropping it leaves nothing behind.
 ///
