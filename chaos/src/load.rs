@@ -34,6 +34,9 @@ pub(crate) struct Options {
     /// A fiftieth of each size, and a short lease
     #[arg(long)]
     quick: bool,
+    /// The lease and the grace; a slow store needs a long one to renew 100,000 locks
+    #[arg(long, default_value = "10s", default_value_if("quick", "true", "3s"), value_parser = humantime::parse_duration)]
+    lease: Duration,
     /// Only the load of many processes
     #[arg(long)]
     processes: bool,
@@ -42,10 +45,6 @@ pub(crate) struct Options {
 impl Options {
     fn size(&self, full: usize) -> usize {
         if self.quick { full / 50 } else { full }
-    }
-
-    fn lease(&self) -> Duration {
-        Duration::from_secs(if self.quick { 3 } else { 10 })
     }
 }
 
@@ -83,7 +82,7 @@ pub(crate) fn run(kind: Kind, options: &Options) -> Result<Vec<String>> {
 /// Returns the time of each load, and the most heap, the heap left and the most open files.
 async fn one_client(kind: Kind, store: &dyn Store, options: &Options) -> Result<(Vec<String>, [usize; 3])> {
     let builder = stores::voters(&store.url())?.into_iter().fold(Locks::builder(), Builder::voter);
-    let locks = builder.set("chaos").grace(options.lease()).connect().await?;
+    let locks = builder.set("chaos").grace(options.lease).connect().await?;
     locks.lock("first").await?.release().await?;
     let (first, mut times, mut most) = (Footprint::take(store)?, Vec::new(), [0; 2]);
     for (number, heading) in HEADINGS.iter().enumerate().take(4) {
@@ -179,7 +178,7 @@ fn many_processes(store: &dyn Store, options: &Options) -> Result<()> {
         subject: Subject::Turnlock,
         url: store.url(),
         tcp_servers: Vec::new(),
-        lease: options.lease(),
+        lease: options.lease,
         resource: resource.path(),
         tasks: vec![("crowd".into(), Habit::Brisk)],
         seed: client as u64,
