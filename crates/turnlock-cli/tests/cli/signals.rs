@@ -103,13 +103,14 @@ fn a_group_that_is_stopped_and_continued_stays_running() -> Result<()> {
 
 fn stops_and_continues(send: fn(&Job, Signal) -> Result<()>) -> Result<()> {
     let rig = Rig::new()?;
-    let mut job = start(&rig, &["sh", "-c", "echo $$ > command; mkfifo fifo; exec cat fifo"])?;
+    // A shell whose child is stopped in the middle of a `vfork` does not stop itself, so it forks first.
+    let mut job = start(&rig, &["sh", "-c", "mkfifo fifo; echo $$ > command; exec cat fifo"])?;
     let command = rig.pid("command")?;
     send(&job, SIGTSTP)?;
     stops(command)?;
     stops(job.pid())?;
     send(&job, SIGCONT)?;
-    rig.shell("until [ -p fifo ]; do sleep 0.05; done; echo resumed > fifo")?.is(0, "")?;
+    rig.shell("echo resumed > fifo")?.is(0, "")?;
     job.finish()?.is(0, "resumed\n")
 }
 
