@@ -100,6 +100,6 @@ fn test(install: bool) -> Result<()> {
         run(&mut built(&build_dir()?.join("examples").join(entry?.file_name()).with_extension("")))?;
     }
     let chaos = build_dir()?.join("turnlock-chaos");
-    run(built(&chaos).args(["chaos", "--minutes=0.3"]))?;
+    run(built(&chaos).args(["chaos", "--minutes=0.3", "--seed=1"]))?;
     run(built(&chaos).args(["load", "--quick", "sqlite", "redis"]))
 }
