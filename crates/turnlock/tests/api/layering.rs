@@ -72,7 +72,7 @@ fn built_with(features: &str) -> Result<Vec<String>> {
     let mut tree = Command::new(env!("CARGO"));
     tree.args([
         "tree",
-        "--offline",
+        "--locked",
         "--package=turnlock",
         "--edges=no-dev",
         "--prefix=none",
