@@ -1,8 +1,8 @@
 //! Wake-ups by `GET_LOCK`.
 //!
-//! In a queue that it shares with others, each of a client's first claims has a user lock of its own,
-//! its bell, for as long as it is queued. A waiter blocks on the bell of the claim before it, on a
-//! second connection, and reads the queue in the same round trip. Votes come only from that read.
+//! A claim that shares its queue with other clients has a user lock of its own, its bell, for as
+//! long as it is queued. A waiter blocks on the bell of the claim before it, on a second
+//! connection, and reads the queue in the same round trip. Votes come only from that read.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -82,8 +82,7 @@ impl Bells {
             if tickets().all(|ticket| ticket.client == self.client) {
                 continue;
             }
-            // Those further back get theirs as they move up.
-            for ticket in tickets().filter(|ticket| ticket.client == self.client).take(2) {
+            for ticket in tickets().filter(|ticket| ticket.client == self.client) {
                 if ringing.take.len() < MOST_BELLS && !self.held.iter().any(|(_, held)| *held == ticket) {
                     self.held.push((name.clone(), ticket));
                     ringing.take.push(ticket);
