@@ -68,15 +68,16 @@ impl Leash {
     /// Kills the watchdog and the tree, and returns once they are dead.
     fn kill_all(&self) {
         // Children that are older than the watchdog were started by a shell that exec'd turnlock.
-        let born = (Stat::of(self.watchdog).and_then(|stat| stat.start_time()), self.watchdog);
+        let birth = |pid| Some((Stat::of(pid)?.start_time(), pid));
+        let born = birth(self.watchdog);
         // One search can miss a process whose parent dies meanwhile.
         let mut empty_searches = 0;
         while empty_searches < 2 {
-            let tree = tree::descendants(|pid, stat| (stat.start_time(), pid) >= born);
+            let tree = tree::descendants(|pid| birth(pid).is_none_or(|birth| Some(birth) >= born));
             empty_searches = if tree.is_empty() { empty_searches + 1 } else { 0 };
             let immune = tree::signal(&tree, Signal::SIGKILL);
             std::thread::sleep(Duration::from_millis(if immune.is_some() { 250 } else { 2 }));
-            // A process that /proc hides does not show that it is dead.
+            // The dead stay in the tree until they are collected.
             while let Ok(Some(_)) = rustix::process::wait(rustix::process::WaitOptions::NOHANG) {}
         }
     }

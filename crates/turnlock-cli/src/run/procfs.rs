@@ -18,11 +18,16 @@ pub(super) fn pids() -> impl Iterator<Item = Pid> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
 }
 
-/// The children that a process's threads list, if the kernel has such lists.
-pub(super) fn children(pid: Pid) -> impl Iterator<Item = Pid> {
+/// Whether the kernel was built with lists of children, as the usual ones are.
+pub(super) fn lists_children() -> bool {
+    fs::exists("/proc/thread-self/children").unwrap_or(false)
+}
+
+/// The children that a process's threads list. With `hidepid`, some show nowhere else.
+pub(super) fn children(pid: Pid) -> Vec<Pid> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    lists.flat_map(|list| Vec::from_iter(list.split_whitespace().flat_map(str::parse).map(Pid::from_raw)))
+    lists.collect::<String>().split_whitespace().flat_map(str::parse).map(Pid::from_raw).collect()
 }
 
 /// The fields of a process's `stat` from the third on.

@@ -10,33 +10,64 @@ use nix::unistd::Pid;
 
 use super::procfs::{self, Stat};
 
-/// This process's live descendants through those children that `belongs` picks, parents first.
-pub(super) fn descendants(belongs: impl Fn(Pid, &Stat) -> bool) -> Vec<Pid> {
-    let mut children: HashMap<_, Vec<_>> = HashMap::new();
-    for (pid, stat) in procfs::pids().filter_map(|pid| Some((pid, Stat::of(pid)?))) {
-        children.entry(stat.parent()).or_default().push((pid, stat));
+/// This process's descendants through those children that `belongs` picks, parents first.
+///
+/// It follows the kernel's lists of children. Reading every process's `stat` instead can take a busy
+/// host longer than the lease has left, so that is only for a kernel with no such lists.
+pub(super) fn descendants(belongs: impl Fn(Pid) -> bool) -> Vec<Pid> {
+    if procfs::lists_children() {
+        walk(belongs, procfs::children)
+    } else {
+        walk(belongs, children_by_search())
     }
-    let mut children_of = |parent| {
-        let seen = children.remove(&Some(parent)).unwrap_or_default();
-        // With `hidepid`, a process that is setgid or not dumpable shows only in its parent's list.
-        let hidden = procfs::children(parent).filter(|&pid| Stat::of(pid).is_none()).map(|pid| (pid, None));
-        Vec::from_iter(seen.into_iter().map(|(pid, stat)| (pid, Some(stat))).chain(hidden))
-    };
-    let mut tree = children_of(Pid::this());
-    tree.retain(|(pid, stat)| stat.as_ref().is_none_or(|stat| belongs(*pid, stat)));
-    let mut next = 0;
-    while let Some(&(parent, _)) = tree.get(next) {
-        tree.extend(children_of(parent));
-        next += 1;
-    }
-    tree.into_iter()
-        .filter(|(_, stat)| !stat.as_ref().is_some_and(Stat::is_zombie))
-        .map(|(pid, _)| pid)
-        .collect()
 }
 
-/// Signals each process, and returns one that belongs to another user, if there is one.
+fn children_by_search() -> impl FnMut(Pid) -> Vec<Pid> {
+    let mut children: HashMap<_, Vec<_>> = HashMap::new();
+    for (pid, parent) in procfs::pids().filter_map(|pid| Some((pid, Stat::of(pid)?.parent()?))) {
+        children.entry(parent).or_default().push(pid);
+    }
+    move |parent| children.remove(&parent).unwrap_or_default()
+}
+
+fn walk(belongs: impl Fn(Pid) -> bool, mut children: impl FnMut(Pid) -> Vec<Pid>) -> Vec<Pid> {
+    let mut tree = children(Pid::this());
+    tree.retain(|&pid| belongs(pid));
+    let mut next = 0;
+    while let Some(&parent) = tree.get(next) {
+        tree.extend(children(parent));
+        next += 1;
+    }
+    tree
+}
+
+/// Signals each process, and returns a live one that belongs to another user, if there is one.
 pub(super) fn signal(tree: &[Pid], signal: Signal) -> Option<Pid> {
-    tree.iter()
-        .fold(None, |immune, &pid| if kill(pid, signal) == Err(Errno::EPERM) { Some(pid) } else { immune })
+    let refusing = Vec::from_iter(tree.iter().filter(|&&pid| kill(pid, signal) == Err(Errno::EPERM)));
+    refusing.into_iter().copied().find(|&pid| !Stat::of(pid).is_some_and(|stat| stat.is_zombie()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn the_lists_and_the_search_find_the_same_tree() -> anyhow::Result<()> {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", r#"sh -c 'echo $$; read line'; true"#])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let (mut shell, mut grandchild) = (shell.spawn()?, String::new());
+        BufReader::new(shell.stdout.take().expect("it is piped")).read_line(&mut grandchild)?;
+        let tree = [shell.id().cast_signed(), grandchild.trim().parse()?].map(Pid::from_raw);
+        assert_eq!(descendants(|_| true), tree);
+        assert_eq!(walk(|_| true, children_by_search()), tree);
+        assert_eq!(descendants(|pid| pid != tree[0]), []);
+        shell.wait()?;
+        Ok(())
+    }
 }

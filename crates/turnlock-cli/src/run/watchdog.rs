@@ -14,7 +14,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
 use nix::unistd::{Pid, getpgid, getpgrp, setsid};
-use rustix::process::{WaitOptions, wait};
+use rustix::process::{WaitOptions, setpriority_process, wait};
 
 use super::deadline::{self, Deadline};
 use super::gate::Gate;
@@ -27,6 +27,8 @@ const TITLE: &CStr = c"lock-watchdog";
 
 /// The least gap between rounds of KILL. A round misses what is forked while it goes on.
 const KILL_AGAIN: Duration = Duration::from_millis(2);
+
+const HIGHEST_PRIORITY: i32 = -20;
 
 struct Watchdog {
     /// Gone once turnlock has closed its end.
@@ -58,6 +60,8 @@ pub(super) fn serve(
     // Out of reach of what is sent to the job. A mere process group would not do: a parent
     // elsewhere in the session changes how the kernel treats the job's stop signals.
     setsid()?;
+    // Where it is allowed, so that a busy host runs the watchdog in time. The command keeps its own.
+    let _ = setpriority_process(None, HIGHEST_PRIORITY);
     prctl::set_name(TITLE)?;
     let _ = procfs::retitle(TITLE.to_bytes());
     leash::leave_pipes_to_command();
@@ -144,7 +148,7 @@ impl Watchdog {
         let due = self.deadline.map_or(now, |deadline| deadline.kill_after_term_at(now));
         self.ending = Some((report, due));
         if self.gate.is_none() && now < due {
-            let tree = tree::descendants(|_, _| true);
+            let tree = tree::descendants(|_| true);
             tree::signal(&tree, Signal::SIGTERM);
             // A stopped process would not see it.
             tree::signal(&tree, Signal::SIGCONT);
@@ -179,7 +183,7 @@ impl Watchdog {
     fn kill_if_due(&mut self) -> Option<Duration> {
         let (_, due) = self.ending?;
         let Some(overdue) = deadline::now().checked_sub(due) else { return Some(due) };
-        let immune = tree::signal(&tree::descendants(|_, _| true), Signal::SIGKILL);
+        let immune = tree::signal(&tree::descendants(|_| true), Signal::SIGKILL);
         if let Some(pid) = immune.filter(|_| !self.warned) {
             self.warned = true;
             output::say(format!(

@@ -32,8 +32,11 @@ pub(crate) fn run(url: &str, half_way: impl FnOnce() -> Result<()>) -> Result<()
     fs::write(dir.path().join("tokens"), "")?;
     let errors = File::create(dir.path().join("errors"))?;
     let start = |_| {
-        let mut shell = Command::new("sh");
-        shell.args(["-c", LOOP, env!("CARGO_BIN_EXE_turnlock"), &TURNS.to_string()]).current_dir(dir.path());
+        // Eighty of these may run at once, beside tests that have deadlines.
+        let mut shell = Command::new("nice");
+        shell
+            .args(["sh", "-c", LOOP, env!("CARGO_BIN_EXE_turnlock"), &TURNS.to_string()])
+            .current_dir(dir.path());
         shell.env("TURNLOCK_URL", url).env("SHELL", "/bin/sh").stdin(Stdio::null());
         Process::spawn(shell.stderr(errors.try_clone()?))
     };
