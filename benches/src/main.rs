@@ -1,4 +1,4 @@
-//! Turnlock's benchmarks, run as `cargo xtask bench`. `docs/performance.md` gives the method.
+//! Turnlock's benchmarks, run as `cargo xtask bench`. `docs/benchmarks.md` gives the method.
 
 mod chart;
 mod command;

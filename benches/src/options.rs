@@ -34,7 +34,7 @@ pub(crate) enum Section {
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 pub(crate) struct Options {
-    /// What to run [default: the sections that the filters belong to, or else all]
+    /// What to run [default: the sections that the filters belong to, or else all, or with --quick the workloads]
     #[arg(value_name = "SECTION", ignore_case = true)]
     sections: Vec<Section>,
     /// Only these stores
@@ -56,7 +56,8 @@ pub(crate) struct Options {
         value_delimiter = ',',
         ignore_case = true,
         hide_default_value = true,
-        default_value = "current,multi"
+        default_value = "current,multi",
+        default_value_if("quick", "true", "current")
     )]
     pub runtime: Vec<Flavor>,
     /// Only these features
@@ -84,7 +85,7 @@ pub(crate) struct Options {
     /// Draw the workloads' ratios in this SVG file
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
-    /// A rough look: 3 rounds of 300ms, a 2s lease, and a tenth of each size
+    /// A rough look: 3 rounds of 300ms, a 2s lease, the current-thread runtime, and a tenth of each size
     #[arg(short, long)]
     pub quick: bool,
     /// Print one JSON object for each row, in place of Markdown
@@ -110,7 +111,9 @@ impl Options {
         if !self.feature.is_empty() {
             sections.push(Section::Features);
         }
-        if sections.is_empty() {
+        if sections.is_empty() && self.quick {
+            sections.push(Section::Workloads);
+        } else if sections.is_empty() {
             sections.extend(Section::value_variants());
             sections.retain(|&section| {
                 section != Section::Endurance && !(self.json && section == Section::Criterion)

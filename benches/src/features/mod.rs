@@ -90,7 +90,7 @@ pub(crate) fn time(options: &Options, stores: &[Store]) -> Table {
             eprintln!("  {} {}", store.kind.name, feature.name);
             let results = interleave(options.rounds, &sizes, |&size| {
                 let scene = Scene { call: feature.call, name: fresh_name(), size };
-                round(&store.url, &scene, options.length / 10)
+                round(&store.url, &scene, options)
             });
             let Ok(results) = &results else {
                 table.attempt(&[store.kind.name, feature.name], results.map(|_| []));
@@ -106,15 +106,16 @@ pub(crate) fn time(options: &Options, stores: &[Store]) -> Table {
     table
 }
 
-fn round(url: &str, scene: &Scene, length: Duration) -> Result<Timings> {
-    let mut crowd = Crowd::connect(url)?;
+fn round(url: &str, scene: &Scene, options: &Options) -> Result<Timings> {
+    let (mut crowd, length) = (Crowd::connect(url)?, options.length / 10);
     let mut timings = Timings::new();
     if scene.call != Call::LockAll {
         timings.push(("setting up".into(), timed(|| crowd.gather(scene))?.as_secs_f64()));
     }
     if scene.call == Call::List {
         let ((), stall) = with_holder(url, || {
-            thread::sleep(length);
+            // As long as a large list may take, so that it meets as many of the crowd's renewals.
+            thread::sleep(options.length);
             Ok(())
         })?;
         timings.push(("a holder's stall, no list".into(), stall));

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use super::line::LineId;
-use super::{Client, Patience, remove_and_shrink};
+use super::{Client, remove_and_shrink};
 use crate::{ClientTime, Name};
 
 /// The simulator's clients have two tasks each, which must be enough to fill a gate.
@@ -24,7 +24,7 @@ impl Client {
     /// Whether the line may make a claim now. If not, it is balanced again once it may.
     pub(super) fn passes_gate(&mut self, id: LineId) -> bool {
         let Some(line) = self.lines.get_mut(&id) else { return false };
-        if line.terms.label.is_none() || line.patience != Patience::Wait {
+        if !line.is_gated() {
             return true;
         }
         let gate = self.gates.entry(line.name.clone()).or_default();
@@ -44,8 +44,8 @@ impl Client {
 
     /// Gives the place of a claim that has left the line `id` to the line that has waited longest.
     pub(super) fn open_gate(&mut self, id: LineId, now: ClientTime) {
-        let is_gated = |line: &&super::Line| line.terms.label.is_some() && line.patience == Patience::Wait;
-        let Some(name) = self.lines.get(&id).filter(is_gated).map(|line| line.name.clone()) else { return };
+        let Some(line) = self.lines.get(&id).filter(|line| line.is_gated()) else { return };
+        let name = line.name.clone();
         if let Some(gate) = self.gates.get_mut(&name) {
             gate.passed -= 1;
         }

@@ -10,7 +10,10 @@ use crate::{ClientTime, Mode, Name, Stamp, Terms};
 
 /// The most claims that one line keeps waiting at the voters. It bounds their
 /// queues by the number of processes rather than of tasks.
-const READERS_AT_ONCE: usize = 256;
+const CLAIMS_AT_ONCE: usize = 256;
+
+/// The same for permits, unless that is under a quarter of the limit: each batch costs the voter a
+/// pass over the whole queue, so a large limit must fill in few of them.
 const PERMITS_AT_ONCE: usize = 32;
 
 /// A line is known by the request that began it.
@@ -36,11 +39,18 @@ impl Line {
         self.terms.mode == Mode::Exclusive && self.terms.cooldown.is_none() && self.patience == Patience::Wait
     }
 
+    /// Whether its claims have to pass the name's gate.
+    pub(super) fn is_gated(&self) -> bool {
+        self.terms.label.is_some() && self.patience == Patience::Wait
+    }
+
     fn claims_wanted(&self) -> usize {
         self.waiters.len().min(match self.terms.mode {
             Mode::Exclusive => 1,
-            Mode::Shared => READERS_AT_ONCE,
-            Mode::Limited(limit) => PERMITS_AT_ONCE.min(limit.into()),
+            Mode::Shared => CLAIMS_AT_ONCE,
+            Mode::Limited(limit) => {
+                usize::from(limit / 4).clamp(PERMITS_AT_ONCE, CLAIMS_AT_ONCE).min(limit.into())
+            }
         })
     }
 }

@@ -75,14 +75,14 @@ impl Bells {
     pub(super) fn prepare(&mut self, changes: &[Change]) -> Ringing {
         let mut ringing = Ringing { take: Vec::new(), ring: Vec::new() };
         for Change { name, queue, .. } in changes {
-            let tickets = || queue.claims.iter().map(|claim| claim.ticket);
-            let gone =
-                self.held.iter().filter(|(held, ticket)| held == name && !tickets().any(|t| t == *ticket));
-            ringing.ring.extend(gone.map(|(_, ticket)| *ticket));
-            if tickets().all(|ticket| ticket.client == self.client) {
+            let tickets = Vec::from_iter(queue.claims.iter().map(|claim| claim.ticket));
+            let wanted = worth_a_bell(self.client, &tickets);
+            let spare = self.held.iter().filter(|(held, ticket)| held == name && !wanted.contains(ticket));
+            ringing.ring.extend(spare.map(|(_, ticket)| *ticket));
+            if tickets.iter().all(|ticket| ticket.client == self.client) {
                 continue;
             }
-            for ticket in tickets().filter(|ticket| ticket.client == self.client) {
+            for ticket in wanted {
                 if ringing.take.len() < MOST_BELLS && !self.held.iter().any(|(_, held)| *held == ticket) {
                     self.held.push((name.clone(), ticket));
                     ringing.take.push(ticket);
@@ -107,6 +107,16 @@ impl Bells {
             self.waits.send_replace(wait);
         }
     }
+}
+
+/// The claims of `client` that others may come to wait behind. If it has more than there are bells,
+/// those are its last, and the first few that another client's claim follows.
+fn worth_a_bell(client: ClientId, queue: &[Ticket]) -> Vec<Ticket> {
+    let ours = Vec::from_iter(queue.iter().copied().filter(|ticket| ticket.client == client));
+    let Some(&last) = ours.last().filter(|_| ours.len() > MOST_BELLS) else { return ours };
+    let followed = queue.windows(2).filter(|pair| pair[0].client == client && pair[1].client != client);
+    let followed = followed.map(|pair| pair[0]).filter(|ticket| *ticket != last);
+    followed.take(MOST_BELLS - 1).chain([last]).collect()
 }
 
 /// The claim of another client that this one's first waiting claim is behind.
@@ -162,4 +172,17 @@ async fn wait(
         }
         waits.changed().await.map_err(|_| stopped("the link is closed"))?;
     }
+}
+
+#[test]
+fn a_long_run_of_claims_has_a_bell_at_its_end() {
+    let belled = |run: u64, length| {
+        let ticket =
+            |at| Ticket { stamp: turnlock_core::voter::protocol::Stamp(at), client: ClientId(at / run % 2) };
+        let bells = worth_a_bell(ClientId(0), &Vec::from_iter((0..length).map(ticket)));
+        Vec::from_iter(bells.iter().map(|ticket| ticket.stamp.0))
+    };
+    assert_eq!(belled(2, 8), [0, 1, 4, 5]);
+    assert_eq!(belled(40, 160), [39, 119]);
+    assert_eq!(belled(1, 100), Vec::from_iter((0..30).step_by(2).chain([98])));
 }

@@ -52,10 +52,10 @@ impl Scope {
         let rows = match select {
             Select::Names([]) => return head,
             Select::Names(names) => self.rows(names.iter().map(|name| blob(&**name))),
-            Select::Range { from, to, ended, limit } => {
+            Select::Range { from, to, ended, skip, limit } => {
                 let range = format!("name >= {} AND name < {}", blob(from), blob(to));
                 format!(
-                    "namespace = {namespace} AND {range} AND ends_at < {ended} ORDER BY name LIMIT {limit}"
+                    "namespace = {namespace} AND {range} AND ends_at < {ended} ORDER BY name LIMIT {limit} OFFSET {skip}"
                 )
             }
         };

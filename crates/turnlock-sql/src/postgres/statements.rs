@@ -30,7 +30,7 @@ const READ_NAMES: &str = read!(
 
 const READ_RANGE: &str = read!(
     "(SELECT * FROM turnlock_queues WHERE namespace = $1 AND name >= $2 AND name < $3 AND ends_at < $4
-      ORDER BY name LIMIT $5) AS q"
+      ORDER BY name LIMIT $5 OFFSET $6) AS q"
 );
 
 /// The result is one number: a large one could keep the transaction waiting for a paused client.
@@ -99,9 +99,10 @@ impl Database for Postgres {
     async fn read(&mut self, select: Select<'_>) -> Result<Snapshot, Error> {
         let (sql, parameters) = match select {
             Select::Names(names) => (READ_NAMES, vec![Text(&self.namespace), blobs(names)]),
-            Select::Range { from, to, ended, limit } => {
-                (READ_RANGE, vec![Text(&self.namespace), Blob(from), Blob(to), Int(ended), Int(limit)])
-            }
+            Select::Range { from, to, ended, skip, limit } => (
+                READ_RANGE,
+                vec![Text(&self.namespace), Blob(from), Blob(to), Int(ended), Int(limit), Int(skip)],
+            ),
         };
         Snapshot::decode(self.connection.fetch(sql, &parameters).await.map_err(explain)?)
     }

@@ -99,7 +99,7 @@ impl Database for Sqlite {
             Select::Names([] | [_]) => read!("name = ?3").into(),
             Select::Names(names) => with_rows(read!("name IN (VALUES {})"), 1, 2, names.len()),
             Select::Range { .. } => {
-                read!("name >= ?3 AND name < ?4 AND ends_at < ?5 ORDER BY name LIMIT ?6").into()
+                read!("name >= ?3 AND name < ?4 AND ends_at < ?5 ORDER BY name LIMIT ?6 OFFSET ?7").into()
             }
         };
         let statement = || {
@@ -108,8 +108,8 @@ impl Database for Sqlite {
                 Select::Names(names) => {
                     names.iter().fold(statement, |statement, name| statement.bind(name.as_bytes()))
                 }
-                Select::Range { from, to, ended, limit } => {
-                    statement.bind(from).bind(to).bind(ended).bind(limit)
+                Select::Range { from, to, ended, skip, limit } => {
+                    statement.bind(from).bind(to).bind(ended).bind(limit).bind(skip)
                 }
             }
         };

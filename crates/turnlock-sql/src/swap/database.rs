@@ -35,11 +35,12 @@ pub(crate) trait Database: Send + 'static {
 #[derive(Clone, Copy)]
 pub(crate) enum Select<'a> {
     Names(&'a [Name]),
-    /// The first `limit` names in `from..to` whose rows end before `ended`, in order.
+    /// Of the names in `from..to` whose rows end before `ended`, in order, `limit` after the first `skip`.
     Range {
         from: &'a [u8],
         to: &'a [u8],
         ended: i64,
+        skip: i64,
         limit: i64,
     },
 }

@@ -10,8 +10,11 @@ use super::clock::Clock;
 use super::rows::Head;
 use super::{Row, Snapshot};
 
-/// Past this many rows, a read before each write is a better bargain than the memory.
-const MOST_ROWS: usize = 4096;
+/// Enough for the largest `lock_all`. Past it, a read before each write is a better bargain than the memory.
+const MOST_ROWS: usize = 12_000;
+
+/// Room for this many rows is not worth giving back.
+const FEW_ROWS: usize = 2048;
 
 pub(super) struct Known {
     pub client: ClientId,
@@ -62,6 +65,16 @@ impl Known {
     pub(super) fn trim(&mut self) {
         if self.rows.len() > MOST_ROWS {
             self.rows.clear();
+        }
+    }
+
+    /// Gives back the memory of a burst that is over.
+    pub(super) fn shrink(&mut self) {
+        if self.rows.capacity() > FEW_ROWS {
+            let now = self.clock.now().time;
+            self.rows.retain(|_, row| row.queue.lasts_until() > now);
+            self.rows.shrink_to_fit();
+            self.waiting.shrink_to_fit();
         }
     }
 

@@ -118,7 +118,7 @@ impl Link for SwapLink {
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, Error> {
         let (from, to) = (cursor.unwrap_or(prefix).as_bytes(), &[prefix.as_bytes(), &[LAST]].concat());
-        let select = Select::Range { from, to, ended: i64::MAX, limit: PAGE as i64 };
+        let select = Select::Range { from, to, ended: i64::MAX, skip: 0, limit: PAGE as i64 };
         let (listings, last) = self.listings(select).await?;
         Ok(Page { listings, next: last.map(|name| format!("{name}\0")) })
     }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use turnlock_core::Error;
-use turnlock_core::voter::protocol::{Micros, Name};
+use turnlock_core::voter::protocol::Micros;
 
 use super::link::LAST;
 use super::rows::int;
@@ -21,61 +22,93 @@ pub(super) const LINGER: Micros = Micros::millis(1000);
 /// From a write to the sweep that follows it.
 const PAUSE: Duration = Duration::from_millis(1500);
 
+/// The most rows that one step deletes.
 const PAGE: usize = 512;
+
+/// The most rows that one step passes over. The link's batches wait meanwhile.
+const STRETCH: i64 = 2048;
 
 #[derive(Default)]
 pub(super) struct Sweeper {
     written: Notify,
+    has_written: AtomicBool,
     /// A sweep has reached the end.
     caught_up: AtomicBool,
+    /// Where the next sweep by chance begins.
+    from: Mutex<String>,
 }
 
 impl Sweeper {
     pub(super) fn note_write(&self) {
+        self.has_written.store(true, Relaxed);
         self.written.notify_one();
     }
+}
+
+/// How a step of a sweep went.
+#[derive(Default)]
+struct Step {
+    /// It found a whole page of rows that had ended.
+    full: bool,
+    /// Where the next begins, unless this one reached the end.
+    next: Option<String>,
 }
 
 impl Shared {
     /// A client may exit before its first sweep. So until then it sweeps, on average, more rows than it writes.
     pub(super) async fn sweep_by_chance(&self, operations: usize) {
-        if !self.sweeper.caught_up.load(Relaxed) && fastrand::usize(..PAGE / 2) < operations {
-            self.sweeper.caught_up.fetch_or(self.try_sweep("").await.is_none(), Relaxed);
+        let sweeper = &self.sweeper;
+        if sweeper.caught_up.load(Relaxed) || fastrand::usize(..PAGE / 2) >= operations {
+            return;
         }
+        let mut from = std::mem::take(&mut *sweeper.from.lock());
+        while let Step { full, next: Some(next) } = self.try_sweep(&from).await {
+            // Before its first write it holds nothing, and can afford to pass over any number of live rows.
+            if full || sweeper.has_written.load(Relaxed) {
+                *sweeper.from.lock() = next;
+                return;
+            }
+            from = next;
+        }
+        sweeper.caught_up.store(true, Relaxed);
     }
 
     pub(super) async fn keep_sweeping(self: Arc<Self>) {
         loop {
             self.sweeper.written.notified().await;
             sleep(PAUSE).await;
-            let (mut from, mut began) = (String::new(), Instant::now());
-            while let Some(last) = self.try_sweep(&from).await {
-                (from, began) = (format!("{last}\0"), Instant::now());
+            let (mut next, mut in_vain) = (Some(String::new()), Duration::ZERO);
+            while let Some(from) = next {
+                let began = Instant::now();
+                let step = self.try_sweep(&from).await;
+                in_vain += if step.full { Duration::ZERO } else { began.elapsed() };
+                next = step.next;
             }
             self.sweeper.caught_up.store(true, Relaxed);
-            // The last page passed over all the live rows that were left. Keep that a small cost.
-            sleep((began.elapsed() * 50).min(PAUSE * 10)).await;
+            self.known.lock().shrink();
+            // Keep passing over live rows a small cost.
+            sleep((in_vain * 50).min(PAUSE * 10)).await;
         }
     }
 
-    async fn try_sweep(&self, from: &str) -> Option<Name> {
+    async fn try_sweep(&self, from: &str) -> Step {
         // If the trouble lasts, the next exchange reports it.
-        self.sweep(from).await.inspect_err(|error| tracing::debug!(%error, "a sweep failed")).ok()?
+        let step = self.sweep(from.as_bytes()).await;
+        step.inspect_err(|error| tracing::debug!(%error, "a sweep failed")).unwrap_or_default()
     }
 
-    /// Sweeps one page. Returns its last name, if there may be another page.
-    async fn sweep(&self, from: &str) -> Result<Option<Name>, Error> {
+    async fn sweep(&self, from: &[u8]) -> Result<Step, Error> {
         let database = &mut **self.database.lock().await;
-        if self.known.lock().head.is_none() {
-            self.read(database, Select::Names(&[])).await?;
-        }
+        let beyond = Select::Range { from, to: &[LAST], ended: i64::MAX, skip: STRETCH, limit: 1 };
+        let beyond = self.read(database, beyond).await?.rows.pop().map(|(name, _)| name.to_string());
+        let to = beyond.as_ref().map_or(&[LAST][..], String::as_bytes);
         let ended = int(self.known.lock().clock.now().wall.0) - int(LINGER.0);
-        let select = Select::Range { from: from.as_bytes(), to: &[LAST], ended, limit: PAGE as i64 };
+        let select = Select::Range { from, to, ended, skip: 0, limit: PAGE as i64 };
         let Snapshot { clock, head, rows } = self.read(database, select).await?;
-        let Some(mut head) = head.filter(|head| head.intact) else { return Ok(None) };
+        let Some(mut head) = head.filter(|head| head.intact) else { return Ok(Step::default()) };
         // An estimate will not do here, as no window checks it.
         let now = self.known.lock().clock.at_reading(clock);
-        let last = rows.get(PAGE - 1).map(|(name, _)| name.clone());
+        let last = rows.get(PAGE - 1).map(|(name, _)| format!("{name}\0"));
         let spent = rows.into_iter().filter_map(|(name, mut row)| {
             head.marker.retire(&mut row.queue, now).then_some((name, row.version))
         });
@@ -83,6 +116,6 @@ impl Shared {
         if !rows.is_empty() {
             database.sweep(&Sweep { era: head.era, floor: int(head.marker.floor.get()), rows }).await?;
         }
-        Ok(last)
+        Ok(Step { full: last.is_some(), next: last.or(beyond) })
     }
 }

@@ -23,6 +23,7 @@ on_each!([sqlite, postgres, mysql]:
     a_poll_in_a_crowd_writes_nothing_until_it_has_a_vote_to_cast
     a_reservation_does_not_keep_a_holder_from_renewing
     clients_that_exit_at_once_do_their_share_of_sweeping
+    a_sweep_gets_past_thousands_of_live_rows
 );
 on_each!([sqlite, postgres]: news_is_pushed_to_a_client_that_is_not_polling);
 on_each!([postgres, mysql]: a_distant_client_gets_its_turns_among_near_ones);
@@ -142,6 +143,25 @@ async fn clients_that_exit_at_once_do_their_share_of_sweeping(database: Database
     }
     assert!(database.sql("SELECT count(*) FROM turnlock_queues")?.parse::<usize>()? <= 300);
     Ok(())
+}
+
+async fn a_sweep_gets_past_thousands_of_live_rows(database: Database) -> Result<()> {
+    let names = |prefix: &str| Vec::from_iter((0..300).map(|number| format!("{prefix}/{number}")));
+    let rows = || database.sql("SELECT count(*) FROM turnlock_queues");
+    let leave_rows = async |prefix| {
+        let (mut caller, names) = (Caller::new(&database, 0, None).await?, names(prefix));
+        caller.send(names.iter().map(|name| (&**name, Op::Release(Stamp(1))))).await.map(|_| caller)
+    };
+    let mut holder = Caller::new(&database, 0, None).await?;
+    for names in (0..7).map(|run| names(&format!("a{run}"))) {
+        holder.send(names.iter().map(|name| (&**name, Op::Claim(claim(1, Mode::Exclusive))))).await?;
+    }
+    drop((holder, leave_rows("y").await?));
+    tokio::time::sleep(Duration::from_millis(1500)).await;
+    // A new client sweeps before so large a batch, and again after it.
+    let _sweeper = leave_rows("z").await?;
+    assert!(rows()?.parse::<usize>()? <= 2400);
+    eventually("only the live rows are left", async || Ok(rows()? == "2100")).await
 }
 
 async fn news_is_pushed_to_a_client_that_is_not_polling(database: Database) -> Result<()> {
