@@ -51,7 +51,7 @@ impl Counters {
         *count(&mut self.0.lock()) += 1;
     }
 
-    /// Counts `error`, unless it is just a connection's end.
+    /// Counts `error`, unless it is just a connection's end, or this end's own mistake.
     pub(crate) fn reject(&self, error: &Error, from: SocketAddr) {
         let counts = &mut *self.0.lock();
         *match error {
@@ -60,7 +60,8 @@ impl Counters {
             Error::Secret => &mut counts.wrong_secret,
             Error::Forged => &mut counts.replayed,
             Error::Backlog | Error::Full => &mut counts.over_limit,
-            Error::Io(_) | Error::Address | Error::NeedsSecret | Error::Silent | Error::Closed => return,
+            Error::Io(_) | Error::Silent | Error::Closed => return,
+            Error::Address | Error::Rendezvous | Error::NeedsSecret => return,
         } += 1;
         counts.last_stranger = Some(from);
     }

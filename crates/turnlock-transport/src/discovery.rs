@@ -10,7 +10,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV6};
 use std::str::FromStr;
 use std::time::Duration;
 
-use if_addrs::{IfAddr, Interface};
+use if_addrs::{IfAddr, Ifv4Addr, Interface};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{Domain, SockRef, Socket, Type};
@@ -18,7 +18,7 @@ use tokio::net::UdpSocket;
 use tokio::time::{Instant, timeout_at};
 
 use crate::address::wildcard;
-use crate::noise::Key;
+use crate::noise::{Handshake, Key};
 use crate::packet::{HEADER, Header, kind};
 use crate::{Counters, Error, Keys, frames, limits};
 
@@ -43,7 +43,7 @@ impl FromStr for Rendezvous {
         let text = text.trim();
         let address = text.parse().map(|port| (Ipv4Addr::BROADCAST, port).into()).or_else(|_| text.parse());
         let fits = |at: &SocketAddr| at.port() != 0 && (at.is_ipv4() || at.ip().is_multicast());
-        address.ok().filter(fits).map(Self).ok_or(Error::Address)
+        address.ok().filter(fits).map(Self).ok_or(Error::Rendezvous)
     }
 }
 
@@ -65,17 +65,17 @@ impl Rendezvous {
     /// # Errors
     ///
     /// If there is no secret, the question is oversized, or no socket can be opened.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future ends the asking. Nobody keeps anything for a question.
     pub async fn ask<P, A: DeserializeOwned>(
         self,
         keys: &Keys<P>,
         question: &impl Serialize,
         patience: Duration,
     ) -> Result<Option<(SocketAddr, A)>, Error> {
-        let mut payload = frames::encode(question, PAYLOAD)?;
-        payload.resize(PAYLOAD, 0);
-        let key = secret(keys)?;
-        let mut packet = key.new_header(kind::QUESTION).packet(kind::QUESTION, &[]);
-        let mut handshake = key.greet(&mut packet, &payload)?;
+        let (packet, mut handshake) = seal_question(secret(keys)?, question)?;
         let socket = UdpSocket::bind(self.wildcard()).await?;
         socket.set_broadcast(true)?;
 
@@ -106,15 +106,7 @@ impl Rendezvous {
         }
         for Interface { addr, index, .. } in if_addrs::get_if_addrs()? {
             _ = match (self.0.ip(), addr) {
-                (IpAddr::V4(Ipv4Addr::BROADCAST), IfAddr::V4(ours)) => send(
-                    (
-                        ours.broadcast
-                            .filter(|it| *it != ours.ip && !it.is_unspecified())
-                            .unwrap_or(ours.ip | !ours.netmask),
-                        port,
-                    )
-                        .into(),
-                ),
+                (IpAddr::V4(Ipv4Addr::BROADCAST), IfAddr::V4(ours)) => send((broadcast(&ours), port).into()),
                 (IpAddr::V4(_), IfAddr::V4(ours)) => {
                     socket.set_multicast_if_v4(&ours.ip).and_then(|()| send(self.0))
                 }
@@ -143,6 +135,11 @@ impl Rendezvous {
             };
         }
     }
+}
+
+/// An interface that was given no broadcast address reports none, zeros, or its own address.
+fn broadcast(ours: &Ifv4Addr) -> Ipv4Addr {
+    ours.broadcast.filter(|it| *it != ours.ip && !it.is_unspecified()).unwrap_or(ours.ip | !ours.netmask)
 }
 
 /// Discovery is never confined to loopback.
@@ -178,13 +175,17 @@ impl Responder {
     }
 
     /// Sends back whatever `answer` returns, for ever. It may be given a recorded question.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future closes the socket, and is the way to stop.
     pub async fn serve<Q: DeserializeOwned, A: Serialize>(self, mut answer: impl FnMut(Q) -> Option<A>) {
         let mut buffer = [0; limits::DATAGRAM];
         loop {
             let rejoin = Instant::now() + REJOIN;
             while let Ok(received) = timeout_at(rejoin, self.socket.recv_from(&mut buffer)).await {
                 let Ok((size, from)) = received else { continue };
-                match self.reply(&buffer[..size], &mut answer) {
+                match reply(&self.key, &buffer[..size], &mut answer) {
                     Ok(Some(reply)) => _ = self.socket.send_to(&reply, from).await,
                     Ok(None) => {}
                     Err(error) => self.counters.reject(&error, from),
@@ -193,21 +194,63 @@ impl Responder {
             self.place.join(&self.socket);
         }
     }
+}
 
-    fn reply<Q: DeserializeOwned, A: Serialize>(
-        &self,
-        packet: &[u8],
-        answer: impl FnOnce(Q) -> Option<A>,
-    ) -> Result<Option<Vec<u8>>, Error> {
-        let (header, greeting) = Header::split(packet)?;
-        header.expect_versions(self.key.versions)?;
-        let (handshake, question) = self.key.hear(&packet[..HEADER], greeting)?;
-        if header.kind != kind::QUESTION || question.len() != PAYLOAD {
-            return Err(Error::Malformed);
-        }
-        let question = postcard::from_bytes(&question).map_err(|_| Error::Malformed)?;
-        let Some(answer) = answer(question) else { return Ok(None) };
-        let (greeting, _) = handshake.answer(&frames::encode(&answer, PAYLOAD)?)?;
-        Ok(Some(header.packet(kind::ANSWER, &greeting)))
+fn seal_question(key: &Key, question: &impl Serialize) -> Result<(Vec<u8>, Handshake), Error> {
+    let mut payload = frames::encode(question, PAYLOAD)?;
+    payload.resize(PAYLOAD, 0);
+    let mut packet = key.new_header(kind::QUESTION).packet(kind::QUESTION, &[]);
+    let handshake = key.greet(&mut packet, &payload)?;
+    Ok((packet, handshake))
+}
+
+fn reply<Q: DeserializeOwned, A: Serialize>(
+    key: &Key,
+    packet: &[u8],
+    answer: impl FnOnce(Q) -> Option<A>,
+) -> Result<Option<Vec<u8>>, Error> {
+    let (header, greeting) = Header::split(packet)?;
+    header.expect_versions(key.versions)?;
+    let (handshake, question) = key.hear(&packet[..HEADER], greeting)?;
+    if header.kind != kind::QUESTION || question.len() != PAYLOAD {
+        return Err(Error::Malformed);
+    }
+    let question = postcard::from_bytes(&question).map_err(|_| Error::Malformed)?;
+    let Some(answer) = answer(question) else { return Ok(None) };
+    let (greeting, _) = handshake.answer(&frames::encode(&answer, PAYLOAD)?)?;
+    Ok(Some(header.packet(kind::ANSWER, &greeting)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Secret;
+
+    fn longest_reply(key: &Key, packet: &[u8]) -> Result<Vec<u8>, Error> {
+        Ok(reply(key, packet, |(): ()| Some("x".repeat(PAYLOAD - 1)))?.unwrap_or_default())
+    }
+
+    #[test]
+    fn an_answer_is_no_larger_than_its_question_and_fits_no_other() -> Result<(), Error> {
+        let key = Key::new(Some(&Secret::generate()), 1);
+        let ((question, mut asker), (_, mut other)) = (seal_question(&key, &())?, seal_question(&key, &())?);
+        let answer = longest_reply(&key, &question)?;
+        assert!(answer.len() <= question.len());
+        assert!(other.read(&answer[HEADER..]).is_err() && asker.read(&answer[HEADER..]).is_ok());
+
+        let mut unpadded = key.new_header(kind::QUESTION).packet(kind::QUESTION, &[]);
+        key.greet(&mut unpadded, &[])?;
+        assert!(matches!(longest_reply(&key, &unpadded), Err(Error::Malformed)));
+        Ok(())
+    }
+
+    #[test]
+    fn another_secret_or_version_gets_no_answer() -> Result<(), Error> {
+        let secret = Secret::generate();
+        let ask = |key: Key| longest_reply(&Key::new(Some(&secret), 1), &seal_question(&key, &())?.0);
+        ask(Key::new(Some(&secret), 1))?;
+        assert!(matches!(ask(Key::new(Some(&Secret::generate()), 1)), Err(Error::Secret)));
+        assert!(matches!(ask(Key::new(Some(&secret), 2)), Err(Error::Version { .. })));
+        Ok(())
     }
 }

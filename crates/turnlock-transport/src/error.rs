@@ -11,6 +11,9 @@ pub enum Error {
     /// An address is badly written.
     #[error("an address must be HOST:PORT, such as 10.0.0.1:7400, [fd00::1]:7400 or db.example:7400")]
     Address,
+    /// A [`Rendezvous`](crate::discovery::Rendezvous) is badly written.
+    #[error("discovery needs PORT, or a broadcast or multicast ADDRESS:PORT, such as 239.1.2.3:7400")]
+    Rendezvous,
     /// There is no secret, and the address is not a loopback one.
     #[error("with no secret, only loopback addresses may be used")]
     NeedsSecret,

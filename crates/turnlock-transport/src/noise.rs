@@ -34,14 +34,7 @@ impl<P: Protocol> Keys<P> {
     /// Derives the key from `secret`. With none, the key is public and only loopback
     /// addresses may be used.
     pub fn new(secret: Option<&Secret>) -> Self {
-        let mut psk = [0; 32];
-        hkdf::Salt::new(hkdf::HKDF_SHA256, b"turnlock-transport")
-            .extract(secret.map_or("", Secret::expose).as_bytes())
-            .expand(&[b"noise psk"], hkdf::HKDF_SHA256)
-            .and_then(|key| key.fill(&mut psk))
-            .expect("SHA-256 gives 32 bytes");
-        let key = Key { psk, is_public: secret.is_none(), versions: [packet::VERSION, P::VERSION] };
-        Self { key, protocol: PhantomData }
+        Self { key: Key::new(secret, P::VERSION), protocol: PhantomData }
     }
 }
 
@@ -59,6 +52,16 @@ pub(crate) struct Key {
 }
 
 impl Key {
+    pub(crate) fn new(secret: Option<&Secret>, protocol_version: u8) -> Self {
+        let mut psk = [0; 32];
+        hkdf::Salt::new(hkdf::HKDF_SHA256, b"turnlock-transport")
+            .extract(secret.map_or("", Secret::expose).as_bytes())
+            .expand(&[b"noise psk"], hkdf::HKDF_SHA256)
+            .and_then(|key| key.fill(&mut psk))
+            .expect("SHA-256 gives 32 bytes");
+        Self { psk, is_public: secret.is_none(), versions: [packet::VERSION, protocol_version] }
+    }
+
     /// The header of a new connection or question.
     pub(crate) fn new_header(&self, kind: u8) -> Header {
         Header { versions: self.versions, kind, id: random() }
