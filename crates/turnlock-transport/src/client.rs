@@ -35,6 +35,10 @@ impl<P: Protocol> Client<P> {
     ///
     /// If no address of the host completes a handshake. Over UDP that takes at most 1.5 s;
     /// over TCP the caller sets the timeout.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future closes its sockets, and leaves no task.
     pub async fn connect(
         transport: Transport,
         address: &Address,
@@ -58,7 +62,7 @@ impl<P: Protocol> Client<P> {
     ///
     /// The request is sent whole at the first poll. If the future is dropped, so is the reply.
     pub async fn call(&self, request: &P::Request) -> Result<P::Reply, Error> {
-        let encoded = frames::encode(request, limits::REQUEST)?;
+        let encoded = frames::encode(request, P::REQUEST_LIMIT)?;
         let (tell, told) = oneshot::channel();
         {
             let mut waiting = self.0.waiting.lock();

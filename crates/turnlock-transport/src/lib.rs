@@ -63,6 +63,8 @@ pub use server::{Caller, Listener, Pusher, Server};
 pub trait Protocol: 'static {
     /// Changes whenever the messages do. The two ends must have the same.
     const VERSION: u8;
+    /// The most bytes in an encoded request. A client sends no more, and a server takes no more.
+    const REQUEST_LIMIT: usize = limits::REQUEST;
     /// What a client sends.
     type Request: Serialize + DeserializeOwned + Send;
     /// What a server sends for each request.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// The most bytes in an encoded request.
+/// The most bytes in an encoded request, unless a [protocol](crate::Protocol::REQUEST_LIMIT) has its own.
 pub const REQUEST: usize = 1 << 20;
 
 /// The most bytes in an encoded reply or push.

@@ -9,6 +9,9 @@ use crate::connection::{Carrier, Connection, Served};
 use crate::noise::Key;
 use crate::{Address, Counters, Error, Keys, Protocol, Transport, frames, limits, tcp, udp};
 
+/// A test cannot count on having two files for each of the real number.
+const SEATS: usize = if cfg!(test) { 3 } else { limits::CONNECTIONS };
+
 /// A bound socket. It needs no runtime until it is [started](Self::start).
 pub struct Listener<P> {
     socket: Socket,
@@ -52,9 +55,13 @@ impl<P: Protocol> Listener<P> {
     /// # Errors
     ///
     /// If the runtime does not take the socket.
+    ///
+    /// # Panics
+    ///
+    /// Outside a runtime.
     pub fn start(self) -> Result<Server<P>, Error> {
         let (admit, admitted) = mpsc::unbounded_channel();
-        let seats = Arc::new(Semaphore::new(limits::CONNECTIONS));
+        let seats = Arc::new(Semaphore::new(SEATS));
         let door = Door { key: self.keys.key, counters: self.counters, seats, admit };
         let mut task = JoinSet::new();
         match self.socket {
@@ -142,7 +149,7 @@ impl<P: Protocol> Caller<P> {
         let guest = &self.0.0;
         // One client's many requests must not keep the runtime from the others.
         tokio::task::consume_budget().await;
-        let request = guest.connection.receive(limits::REQUEST).await?;
+        let request = guest.connection.receive(P::REQUEST_LIMIT).await?;
         guest.counters.add(|counts| &mut counts.requests);
         Ok(request)
     }
@@ -183,6 +190,49 @@ impl<P: Protocol> Pusher<P> {
     pub fn push(&self, push: &P::Push) -> Result<(), Error> {
         self.0.connection.send(&frames::encode(&Served::<(), _>::Push(push), limits::REPLY)?)?;
         self.0.counters.add(|counts| &mut counts.pushes);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Client;
+
+    struct Ping;
+
+    impl Protocol for Ping {
+        const VERSION: u8 = 1;
+        type Request = ();
+        type Reply = ();
+        type Push = ();
+    }
+
+    #[tokio::test]
+    async fn a_full_server_refuses_newcomers_until_a_client_leaves() -> Result<(), Error> {
+        for transport in [Transport::Tcp, Transport::Udp] {
+            let keys = Keys::<Ping>::new(None);
+            let listener = Listener::bind(transport, &"127.0.0.1:0".parse()?, &keys)?;
+            let (address, counters) = (listener.address().into(), listener.counters().clone());
+            let connect = || Client::connect(transport, &address, &keys, drop);
+            let (mut server, mut seated) = (listener.start()?, Vec::new());
+            for _ in 0..SEATS {
+                seated.push((connect().await?, server.accept().await));
+            }
+            assert!(matches!(connect().await, Err(Error::Full)), "{transport}");
+            assert!(counters.read().over_limit > 0);
+
+            let (client, caller) = seated.remove(0);
+            let serve = async {
+                caller.request().await?;
+                caller.reply(&())?;
+                caller.request().await
+            };
+            let call_and_leave = async move { client.call(&()).await };
+            assert!(matches!(tokio::join!(call_and_leave, serve), (Ok(()), Err(_))), "{transport}");
+            drop(caller);
+            connect().await?;
+        }
         Ok(())
     }
 }

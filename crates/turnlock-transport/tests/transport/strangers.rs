@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
@@ -57,6 +57,15 @@ async fn silent_strangers_do_not_shut_clients_out() -> Result<()> {
     }
     assert_echoes(&server.client().await?, "hello").await?;
     assert_eq!(timeout(PATIENCE, strangers[0].read(&mut [0])).await??, 0);
+    assert!(server.counts().over_limit > 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_stranger_that_says_nothing_is_not_kept() -> Result<()> {
+    let server = EchoServer::start(Transport::Tcp)?;
+    let mut stranger = TcpStream::connect(server.address).await?;
+    assert_eq!(timeout(PATIENCE, stranger.read(&mut [0])).await??, 0);
     Ok(())
 }
 
@@ -148,6 +157,19 @@ async fn recorded_datagrams_show_nothing_and_do_nothing() -> Result<()> {
         assert_eq!((server.counts().connections, server.counts().requests), (served, served));
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn an_oversized_datagram_of_an_open_connection_is_only_counted() -> Result<()> {
+    let server = EchoServer::start(Transport::Udp)?;
+    let (mut recording, same) = record_udp(&server).await?;
+    let mut datagram = recording.pop().context("nothing was recorded")?;
+    for (count, size) in [(1, limits::DATAGRAM + 1), (2, 9000)] {
+        datagram.resize(size, 0);
+        same.send_to(&datagram, server.address).await?;
+        server.until(|counts| counts.malformed == count).await?;
+    }
+    assert_echoes(&server.client().await?, "hello").await
 }
 
 /// `sample`, cut short, made longer, or with a few bytes changed.
