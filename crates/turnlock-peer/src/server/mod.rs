@@ -1,5 +1,6 @@
 //! The voter's side: a thread that serves clients from memory.
 
+mod ledger;
 mod namespace;
 mod seat;
 mod state;
@@ -57,7 +58,7 @@ impl Peer {
         let state =
             Arc::new(Mutex::new(State::new(numbered.map(|(_, seat)| seat), listener.counters().clone())));
         let ((stop, stopped), (tell, told)) = (oneshot::channel(), mpsc::channel());
-        let shared = state.clone();
+        let (shared, tell_failure) = (state.clone(), tell.clone());
         let run = async move {
             let started = async {
                 if let Some((place, seat)) = numbered {
@@ -70,9 +71,13 @@ impl Peer {
                 Err(error) => _ = tell.send(Err(error)),
             }
         };
-        let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
-        let thread =
-            thread::Builder::new().name("turnlock-voter".into()).spawn(move || runtime.block_on(run));
+        // The thread builds the runtime: dropping one in the caller's async code, if this failed, would panic.
+        let thread = thread::Builder::new().name("turnlock-voter".into()).spawn(move || {
+            match runtime::Builder::new_current_thread().enable_all().build() {
+                Ok(runtime) => runtime.block_on(run),
+                Err(error) => _ = tell_failure.send(Err(cannot_start(error))),
+            }
+        });
         let peer = Self { address, state, running: Some((stop, thread.map_err(cannot_start)?)) };
         told.recv().map_err(cannot_start)??;
         let name = numbered.map_or("the voter".into(), |(place, seat)| format!("{seat}, found at {place},"));
@@ -160,5 +165,34 @@ async fn attend(caller: Caller<Wire>, state: Arc<Mutex<State>>) {
     tracing::debug!("{} left: {end}", caller.address());
     if let Some(visitor) = visitor {
         state.lock().leave(&visitor);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use turnlock_core::{Builder, ErrorKind, Locks};
+    use turnlock_testkit::conformance::expect::fails;
+
+    use super::ledger::{CLAIMS, CLAIMS_OF_CLIENT};
+    use super::*;
+    use crate::Peers;
+
+    #[tokio::test]
+    async fn locks_beyond_a_clients_or_a_namespaces_limit_are_refused() -> anyhow::Result<()> {
+        let peer = Peer::start(Transport::Tcp, &"127.0.0.1:0".parse()?, Keys::new(None), None)?;
+        let connect = async || {
+            let voters = Peers::listed([peer.address().into()]).voters()?.into_iter();
+            voters.fold(Locks::builder(), Builder::voter).grace(Duration::from_secs(3)).connect().await
+        };
+        let (greedy, modest) = (connect().await?, connect().await?);
+        let first = greedy.lock_all((0..CLAIMS_OF_CLIENT).map(|name| name.to_string())).await?;
+        fails(ErrorKind::Refused, greedy.lock("x").await)?;
+        let rest = modest.lock_all((CLAIMS_OF_CLIENT..CLAIMS).map(|name| name.to_string())).await?;
+        fails(ErrorKind::Refused, modest.lock("x").await)?;
+
+        assert!(first.is_held() && rest.is_held());
+        rest.release().await?;
+        assert!(modest.lock("x").await?.is_held());
+        Ok(())
     }
 }

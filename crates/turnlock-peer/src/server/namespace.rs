@@ -2,14 +2,11 @@
 
 use std::ops::Bound;
 
-use foldhash::HashMap;
 use turnlock_core::voter::Page;
 use turnlock_core::voter::protocol::voter::{Now, Table};
-use turnlock_core::voter::protocol::{
-    Answer, Batch, ClientId, Notice, Op, Stamp, Standing, Ticket, Verdict, VoterId, VoterTime,
-};
+use turnlock_core::voter::protocol::{Answer, Batch, Notice, Verdict, VoterId};
 
-use crate::limits;
+use super::ledger::Ledger;
 
 /// A page ends once its names and claims add up to this many.
 const PAGE: usize = 1024;
@@ -19,14 +16,12 @@ const SWEEP: usize = 4096;
 
 pub(super) struct Namespace {
     table: Table,
-    /// When each client's claims expire. The table is by name, so it cannot count them.
-    ledger: HashMap<ClientId, HashMap<Stamp, VoterTime>>,
-    claims: usize,
+    ledger: Ledger,
 }
 
 impl Namespace {
     pub(super) fn new(id: VoterId) -> Self {
-        Self { table: Table::new(id), ledger: HashMap::default(), claims: 0 }
+        Self { table: Table::new(id), ledger: Ledger::default() }
     }
 
     pub(super) fn names(&self) -> usize {
@@ -34,34 +29,15 @@ impl Namespace {
     }
 
     pub(super) fn claims(&self) -> usize {
-        self.claims
+        self.ledger.claims()
     }
 
     /// As [`Table::apply`], but a new claim beyond the limits is only told so.
     pub(super) fn apply(&mut self, mut batch: Batch, now: Now) -> (Answer, Vec<Notice>) {
-        let (client, sent, names) = (batch.client, batch.sent, self.names());
-        let (own, mut refusals) = (self.ledger.entry(client).or_default(), Vec::new());
-        batch.entries.retain(|entry| match &entry.op {
-            Op::Claim(claim) => {
-                let is_full =
-                    own.len() >= limits::CLAIMS_OF_CLIENT || self.claims.max(names) >= limits::CLAIMS;
-                // A holder that this voter has missed or forgotten must be let in, to keep its lock.
-                if is_full && !claim.entered && !own.contains_key(&claim.stamp) {
-                    let (name, ticket) = (entry.name.clone(), Ticket { stamp: claim.stamp, client });
-                    refusals.push(Notice { name, ticket, sent, standing: Standing::Full });
-                    return false;
-                }
-                self.claims += usize::from(own.insert(claim.stamp, now.time + claim.terms.lease).is_none());
-                true
-            }
-            Op::Release(stamp) => {
-                self.claims -= usize::from(own.remove(stamp).is_some());
-                true
-            }
-            Op::Revoke(_) => true,
-        });
+        let mut refusals = self.ledger.screen(&mut batch, self.names());
         let (mut answer, pushes) = self.table.apply(&batch, now);
         if let Verdict::Applied { notices, .. } = &mut answer.verdict {
+            self.ledger.record(&batch, now.time);
             notices.append(&mut refusals);
         }
         (answer, pushes)
@@ -92,12 +68,7 @@ impl Namespace {
     /// Four sweeps see every name, and none keeps the clients waiting for long.
     pub(super) fn sweep(&mut self, now: Now) {
         self.table.sweep(SWEEP.max(self.names() / 4), now);
-        self.ledger.retain(|_, own| {
-            own.retain(|_, expires| *expires > now.time);
-            own.shrink_to(2 * own.len());
-            !own.is_empty()
-        });
-        self.claims = self.ledger.values().map(HashMap::len).sum();
+        self.ledger.sweep(now.time);
     }
 
     pub(super) fn forget(&mut self, now: Now) {
@@ -107,8 +78,12 @@ impl Namespace {
 
 #[cfg(test)]
 mod tests {
-    use turnlock_core::voter::protocol::{Claim, ClientTime, Entry, Micros, Settings, Terms, WallTime};
+    use turnlock_core::voter::protocol::{
+        Claim, ClientId, ClientTime, Entry, Kept, Micros, Op, Settings, Stamp, Standing, Terms, VoterTime,
+        WallTime,
+    };
 
+    use super::super::ledger::{CLAIMS, CLAIMS_OF_CLIENT};
     use super::*;
 
     const LEASE: Micros = Micros::millis(1000);
@@ -117,37 +92,77 @@ mod tests {
         Now { time: VoterTime(time.0), wall: WallTime(time.0) }
     }
 
-    fn claim(stamp: usize, entered: bool) -> Entry {
+    fn claim_with(stamp: usize, change: impl FnOnce(&mut Claim)) -> Entry {
         let (name, stamp) = (stamp.to_string().into(), Stamp(stamp as u64));
         let (terms, spent) = (Terms { lease: LEASE, ..Terms::default() }, Default::default());
-        Entry {
-            name,
-            op: Op::Claim(Claim { stamp, terms, span: 1, slot: 0, entered, token: None, spent, kept: None }),
-        }
+        let mut claim =
+            Claim { stamp, terms, span: 1, slot: 0, entered: false, token: None, spent, kept: None };
+        change(&mut claim);
+        Entry { name, op: Op::Claim(claim) }
+    }
+
+    fn claim(stamp: usize) -> Entry {
+        claim_with(stamp, |_| {})
+    }
+
+    fn release(stamp: usize) -> Entry {
+        Entry { op: Op::Release(Stamp(stamp as u64)), ..claim(stamp) }
+    }
+
+    fn batch(client: usize, entries: impl IntoIterator<Item = Entry>) -> Batch {
+        let (client, process, settings) = (ClientId(client as u64), Default::default(), Settings::default());
+        let entries = entries.into_iter().collect();
+        Batch { client, process, sent: ClientTime(0), settings, replace: false, entries }
+    }
+
+    fn standings(namespace: &mut Namespace, batch: Batch) -> Vec<Standing> {
+        let Verdict::Applied { notices, .. } = namespace.apply(batch, at(Micros::ZERO)).0.verdict else {
+            panic!("the batch was not applied")
+        };
+        notices.iter().map(|notice| notice.standing).collect()
     }
 
     /// How many of the entries are refused.
-    fn refused(namespace: &mut Namespace, client: u64, entries: Vec<Entry>) -> usize {
-        let (client, process, settings) = (ClientId(client), Default::default(), Settings::default());
-        let batch = Batch { client, process, sent: ClientTime(0), settings, replace: false, entries };
-        let Verdict::Applied { notices, .. } = namespace.apply(batch, at(Micros::ZERO)).0.verdict else {
-            panic!()
-        };
-        notices.iter().filter(|notice| notice.standing == Standing::Full).count()
+    fn refused(namespace: &mut Namespace, client: usize, entries: impl IntoIterator<Item = Entry>) -> usize {
+        standings(namespace, batch(client, entries)).into_iter().filter(|it| *it == Standing::Full).count()
     }
 
     #[test]
     fn a_client_at_its_limit_keeps_its_claims_and_hinders_nobody() {
-        let (namespace, most) = (&mut Namespace::new(VoterId(1)), limits::CLAIMS_OF_CLIENT);
-        assert_eq!(refused(namespace, 1, (0..most + 3).map(|stamp| claim(stamp, false)).collect()), 3);
-        assert_eq!(refused(namespace, 1, vec![claim(0, false)]), 0);
-        assert_eq!(refused(namespace, 2, vec![claim(most, false)]), 0);
+        let (namespace, most) = (&mut Namespace::new(VoterId(1)), CLAIMS_OF_CLIENT);
+        assert_eq!(refused(namespace, 1, (0..most + 3).map(claim)), 3);
+        assert_eq!(refused(namespace, 1, [claim(0)]), 0);
+        assert_eq!(refused(namespace, 2, [claim(most)]), 0);
 
-        let release = Entry { name: "0".into(), op: Op::Release(Stamp(0)) };
-        assert_eq!(refused(namespace, 1, vec![release, claim(most, false), claim(most + 1, false)]), 1);
-        assert_eq!(refused(namespace, 1, vec![claim(most + 1, true)]), 0);
+        assert_eq!(refused(namespace, 1, [release(0), claim(most), claim(most + 1)]), 1);
+        assert_eq!(refused(namespace, 1, [claim_with(most + 1, |claim| claim.entered = true)]), 0);
 
-        (0..20).for_each(|_| namespace.sweep(at(LEASE)));
-        assert_eq!((namespace.names(), namespace.claims(), namespace.ledger.len()), (0, 0, 0));
+        namespace.sweep(at(LEASE));
+        assert_eq!((namespace.names(), namespace.claims(), namespace.ledger.clients()), (0, 0, 0));
+    }
+
+    #[test]
+    fn names_that_cool_down_count_toward_the_limit() {
+        let namespace = &mut Namespace::new(VoterId(1));
+        for name in 0..CLAIMS {
+            let cooling = |kept| claim_with(name, |it| (it.terms.cooldown, it.kept) = (Some(LEASE), kept));
+            let [Standing::Voted(vote)] = standings(namespace, batch(1, [cooling(None)]))[..] else {
+                panic!("no vote")
+            };
+            let kept = Kept { number: vote.number, slot: 0, record: vote.recorded, cool: true };
+            assert_eq!(refused(namespace, 1, [cooling(Some(kept)), release(name)]), 0);
+        }
+        assert_eq!((namespace.claims(), refused(namespace, 1, [claim(CLAIMS)])), (0, 1));
+    }
+
+    #[test]
+    fn claims_for_another_voter_list_take_up_no_room() {
+        let namespace = &mut Namespace::new(VoterId(1));
+        assert_eq!(refused(namespace, 0, [claim(0)]), 0);
+        for stranger in 1..=CLAIMS {
+            let settings = Settings { voters: 7, ..Settings::default() };
+            namespace.apply(Batch { settings, ..batch(stranger, [claim(1)]) }, at(Micros::ZERO));
+        }
+        assert_eq!((namespace.claims(), refused(namespace, 0, [claim(1)])), (1, 0));
     }
 }
