@@ -37,7 +37,7 @@ pub(crate) fn explain(fault: Fault, transport: Transport) -> Error {
                 Transport::Tcp => "connection refused; is the voter running, and with transport=tcp?",
                 Transport::Udp => {
                     "connection refused; is the voter running, and with transport=udp? \
-                 Where UDP is blocked, use transport=tcp on every peer"
+                     Where UDP is blocked, use transport=tcp on every peer"
                 }
             })
         }

@@ -21,7 +21,7 @@ pub struct Stats {
 
 impl Stats {
     /// A sentence on what was turned away, if anything was.
-    pub fn strangers(&self) -> Option<String> {
+    pub(crate) fn strangers(&self) -> Option<String> {
         let traffic = &self.traffic;
         let kinds = [
             (traffic.wrong_secret, "with another secret"),
