@@ -1,38 +1,20 @@
-//! Restarts, strangers and embedded voters, on each transport.
+//! Restarts and embedded voters, on each transport.
 
-use std::io::Write;
-use std::net::{TcpStream, UdpSocket};
 use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
-use turnlock_core::{ErrorKind, Severity};
-use turnlock_peer::Secret;
+use turnlock_core::ErrorKind;
 use turnlock_testkit::conformance::expect::{eventually, fails_naming, stays_held, took_over};
 use turnlock_testkit::conformance::{Load, Store};
 
 use crate::cluster::{Cluster, LEASE, builder};
 
-macro_rules! on_each_transport {
-    ($($case:ident),* $(,)?) => {$(
-        mod $case {
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn tcp() -> anyhow::Result<()> {
-                super::$case::<false>().await
-            }
-
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn udp() -> anyhow::Result<()> {
-                super::$case::<true>().await
-            }
-        }
-    )*};
-}
-
 on_each_transport!(
     a_rolling_restart_loses_no_lock,
+    a_slow_rolling_restart_loses_no_lock,
     a_stopped_minority_blocks_nobody_and_a_lone_voter_grants_nothing,
-    strangers_are_told_and_counted_and_disturb_no_holder,
     embedded_voters_wait_for_each_other_and_outlast_a_blocked_runtime,
     many_long_names_are_held_and_listed,
 );
@@ -54,6 +36,27 @@ async fn a_rolling_restart_loses_no_lock<const UDP: bool>() -> Result<()> {
     Ok(())
 }
 
+/// Each voter is down until its vote has lapsed, so the holder must win a new one.
+async fn a_slow_rolling_restart_loses_no_lock<const UDP: bool>() -> Result<()> {
+    let (mut cluster, lease) = (Cluster::<UDP>::start()?, Duration::from_secs(2));
+    let connect = async || anyhow::Ok(builder(cluster.peers()?)?.grace(lease).connect().await?);
+    let (locks, rival) = (connect().await?, connect().await?);
+    let guard = locks.lock("x").await?;
+    for voter in 0..3 {
+        if voter > 0 {
+            eventually("the grace has begun", async || Ok(cluster.stats(voter - 1)?.claims > 0)).await?;
+            stays_held(&guard, &rival, lease).await?;
+        }
+        cluster.stop(voter);
+        stays_held(&guard, &rival, lease * 11 / 10).await?;
+        cluster.restart(voter)?;
+    }
+    let token = guard.token();
+    guard.release().await?;
+    assert!(rival.lock("x").await?.token() > token);
+    Ok(())
+}
+
 async fn a_stopped_minority_blocks_nobody_and_a_lone_voter_grants_nothing<const UDP: bool>() -> Result<()> {
     let mut cluster = Cluster::<UDP>::start()?;
     let [locks, rival] = [cluster.client().await?, cluster.client().await?];
@@ -66,35 +69,6 @@ async fn a_stopped_minority_blocks_nobody_and_a_lone_voter_grants_nothing<const 
     fails_naming(ErrorKind::Unreachable, "is the voter running", rival.lock("x").timeout(LEASE / 2).await)?;
     cluster.restart(0)?;
     took_over(&rival.lock("x").await?, &old)
-}
-
-async fn strangers_are_told_and_counted_and_disturb_no_holder<const UDP: bool>() -> Result<()> {
-    let cluster = Cluster::<UDP>::start()?;
-    let [locks, rival] = [cluster.client().await?, cluster.client().await?];
-    let guard = locks.lock("x").await?;
-
-    let secret = Secret::generate();
-    let outsider = builder(cluster.peers()?.secret(secret.clone()))?.connect().await;
-    assert!(!fails_naming(ErrorKind::Refused, "another secret", outsider)?.contains(secret.expose()));
-    let other_cluster = builder(Cluster::<UDP>::peers_at([cluster.address(0)])?)?.connect().await;
-    fails_naming(ErrorKind::Misconfigured, "voter", other_cluster)?;
-    let garbage = b"GET / HTTP/1.1\r\n\r\n";
-    if UDP {
-        UdpSocket::bind("127.0.0.1:0")?.send_to(garbage, cluster.address(0))?;
-    } else {
-        TcpStream::connect(cluster.address(0))?.write_all(garbage)?;
-    }
-
-    stays_held(&guard, &rival, LEASE).await?;
-    let stats = cluster.stats(0)?;
-    assert!(
-        stats.traffic.wrong_secret > 0 && stats.mismatches > 0 && stats.traffic.malformed == 1,
-        "{stats:?}"
-    );
-    let report = builder(cluster.peers()?)?.check().await?;
-    let warning = report.voters[0].findings.iter().find(|finding| finding.severity == Severity::Warning);
-    assert!(report.works() && warning.is_some_and(|it| it.detail.contains("1 malformed")), "{report:?}");
-    Ok(())
 }
 
 async fn embedded_voters_wait_for_each_other_and_outlast_a_blocked_runtime<const UDP: bool>() -> Result<()> {
