@@ -3,8 +3,10 @@
 mod network;
 mod worker;
 
+use std::fs;
+
 use anyhow::Result;
-use turnlock_testkit::process::Process;
+use turnlock_testkit::process::{Process, ScratchDir};
 use turnlock_testkit::wait;
 
 use self::network::Network;
@@ -112,6 +114,45 @@ fn voters_and_plain_clients_find_each_other_at_any_kind_of_address() -> Result<(
         lan.journal.progress(&["client"])?;
     }
     Ok(())
+}
+
+#[test]
+fn listed_voters_take_turns_over_ipv6() -> Result<()> {
+    for transport in ["tcp", "udp"] {
+        let (mut lan, voters) = (Lan::new()?, "[fd77::1]:7400,[fd77::2]:7400,[fd77::3]:7400");
+        lan.network.add_ipv6_addresses()?;
+        lan.start_writers(&format!("peers://{voters}?listen=[::]:7400&transport={transport}"))?;
+    }
+    Ok(())
+}
+
+fn a_voter_that_moves_is_found_by_its_name(transport: &str) -> Result<()> {
+    let (mut lan, dir) = (Lan::new()?, ScratchDir::new()?);
+    let hosts = dir.path().join("hosts");
+    let put_c_at =
+        |at: u8| fs::write(&hosts, format!("10.77.0.1 a.test\n10.77.0.2 b.test\n10.77.0.{at} c.test\n"));
+    put_c_at(3)?;
+    lan.network.hosts.iter().try_for_each(|host| host.use_hosts_file(&hosts))?;
+    let url =
+        format!("peers://a.test:7400,b.test:7400,c.test:7400?listen=0.0.0.0:7400&transport={transport}");
+    lan.start_writers(&url)?;
+
+    // With the first voter gone, the second writer has no majority without the one that moved.
+    let _second = lan.writers.remove(1);
+    lan.writers.clear();
+    put_c_at(4)?;
+    let _moved = lan.journal.writer(&lan.network.hosts[3], NAMES[2], &url)?;
+    lan.journal.progress(&NAMES[1..])
+}
+
+#[test]
+fn a_tcp_voter_that_moves_is_found_by_its_name() -> Result<()> {
+    a_voter_that_moves_is_found_by_its_name("tcp")
+}
+
+#[test]
+fn a_udp_voter_that_moves_is_found_by_its_name() -> Result<()> {
+    a_voter_that_moves_is_found_by_its_name("udp")
 }
 
 #[test]

@@ -5,17 +5,18 @@
 
 use std::env;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use turnlock_testkit::process::Process;
 
-/// A process that keeps a network namespace alive.
+/// A process that keeps a network namespace and a mount namespace alive.
 pub(super) struct Host(Process);
 
 impl Host {
     fn start(mut unshare: Command) -> Result<Self> {
-        unshare.args(["--net", "sh", "-c", "echo ready; exec sleep 600"]).stdout(Stdio::piped());
+        unshare.args(["--net", "--mount", "sh", "-c", "echo ready; exec sleep 600"]).stdout(Stdio::piped());
         let mut process = Process::spawn(&mut unshare).context("these tests need util-linux")?;
         let ready = BufReader::new(process.take_stdout().context("no output")?).lines().next();
         ensure!(ready.is_some(), "cannot make a network namespace; does this system allow user namespaces?");
@@ -25,7 +26,8 @@ impl Host {
     /// `program`, to be run on this host.
     pub(super) fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new("nsenter");
-        command.args(["--user", "--net", "--preserve-credentials", "--target", &self.0.id().to_string()]);
+        command.args(["--user", "--net", "--mount", "--preserve-credentials"]);
+        command.args(["--target", &self.0.id().to_string()]);
         command.arg(program).env("PATH", env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin");
         command
     }
@@ -35,6 +37,16 @@ impl Host {
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "`{script}` needs iproute2 and nftables, and said: {complaint}");
         Ok(())
+    }
+
+    /// Has this host look names up in the file `hosts`, and nowhere else.
+    pub(super) fn use_hosts_file(&self, hosts: &Path) -> Result<()> {
+        let hosts = hosts.display();
+        self.run(&format!(
+            "mount --bind '{hosts}' /etc/hosts
+             echo 'hosts: files' > '{hosts}.only'
+             [ ! -e /etc/nsswitch.conf ] || mount --bind '{hosts}.only' /etc/nsswitch.conf"
+        ))
     }
 
     /// Drops the packets from and to other hosts that these nftables expressions match.
@@ -72,5 +84,12 @@ impl Network {
             Ok(host)
         };
         Ok(Self { hosts: (1..=hosts).map(plug_in).collect::<Result<_>>()?, _switch: switch })
+    }
+
+    /// Gives host `n` the address `fd77::(n + 1)`, beside its link-local one.
+    pub(super) fn add_ipv6_addresses(&self) -> Result<()> {
+        (1..).zip(&self.hosts).try_for_each(|(number, host)| {
+            host.run(&format!("ip address add fd77::{number}/64 dev eth0 nodad"))
+        })
     }
 }
