@@ -111,3 +111,45 @@ fn a_peer_that_cannot_serve_says_why() -> Result<()> {
     }
     Ok(())
 }
+
+/// All on one host, which is a network namespace that no packet leaves.
+#[cfg(target_os = "linux")]
+#[test]
+fn numbered_peers_are_found_by_broadcast_and_grant_a_lock() -> Result<()> {
+    use turnlock_testkit::process::{Process, ScratchDir};
+
+    const SCRIPT: &str = r#"
+        PATH=$PATH:/usr/sbin:/sbin
+        ip link add lan0 type veth peer name lan1
+        ip address add 10.77.0.1/24 dev lan0
+        for link in lo lan0 lan1; do ip link set $link up; done
+        for number in 1 2 3; do
+            "$0" peer --number $number 2> log$number & voters="$voters $!"
+        done
+        for number in 1 2 3; do
+            until grep -qs "voter $number of 3, found at" log$number; do sleep 0.1; done
+        done
+        until "$0" list; do :; done
+        "$0" run x -c 'echo "held $TURNLOCK_NAME"'
+        "$0" peer --number 2 || echo "a twin ended with $?"
+        kill $voters
+        for voter in $voters; do wait $voter; done
+    "#;
+    let dir = ScratchDir::new()?;
+    let output = fs::File::create(dir.path().join("output"))?;
+    let mut host = Command::new("unshare");
+    host.args(["--user", "--map-root-user", "--net", "sh", "-ec", SCRIPT, env!("CARGO_BIN_EXE_turnlock")]);
+    host.env("TURNLOCK_URL", "peers://?discover=7400&voters=3&grace=3s")
+        .env("TURNLOCK_SECRET", new_secret()?);
+    host.current_dir(dir.path()).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+    let mut host = Process::spawn(&mut host)?;
+    let ended = wait::until("the script has ended", || Ok(host.status()?.is_some()));
+
+    let read = |name| fs::read_to_string(dir.path().join(name)).unwrap_or_default();
+    let said = ["output", "log1", "log2", "log3"].map(read).concat();
+    assert!(ended.is_ok() && host.status()?.is_some_and(|status| status.success()), "{said}");
+    for line in ["held x", "has the same number", "a twin ended with 78"] {
+        assert!(said.contains(line), "{said}");
+    }
+    Ok(())
+}
