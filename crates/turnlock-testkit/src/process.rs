@@ -17,7 +17,8 @@ struct Watchdog(Child);
 impl Watchdog {
     fn start(script: &str, argument: &OsStr) -> Result<Self> {
         // An orphaned group with a stopped member is sent HUP just when the script is needed.
-        let script = format!("trap '' HUP INT TERM; echo; read -r _; {script}");
+        // A shell that TSTP had stopped would never run it, and dropping would wait for ever.
+        let script = format!("trap '' HUP INT TERM TSTP; echo; read -r _; {script}");
         let mut shell = Command::new("/bin/sh")
             .args(["-c", &script, "turnlock-watchdog"])
             .arg(argument)
