@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use sqlx::{Connection, SqliteConnection};
 use turnlock_core::voter::Voter;
 use turnlock_sql::schema;
+use turnlock_testkit::Proxy;
 use turnlock_testkit::conformance::Store;
 use turnlock_testkit::process::ScratchDir;
 use turnlock_testkit::servers::{MySqlServer, PostgresServer};
-use turnlock_testkit::{Proxy, wait};
 
 use crate::servers::{MYSQL, PGBOUNCER, POSTGRES, voter};
 
@@ -115,36 +115,18 @@ impl Way for BackendCrash {
     }
 }
 
-/// A clean restart keeps the unlogged tables, as an old copy of a stopped server's files would.
 pub(crate) struct Restore;
 
 impl Way for Restore {
     fn back_up(server: &PostgresServer) -> Result<()> {
-        server.sql(&(schema::postgres(Some("turnlock")) + BACK_UP)).map(drop)
+        server.sql(&schema::postgres(Some("turnlock")))?;
+        server.back_up()
     }
 
     fn forget(server: &mut PostgresServer) -> Result<()> {
-        // No client may see the old rows before the restart.
-        server.sql("ALTER USER turnlock CONNECTION LIMIT 0")?;
-        wait::until("the clients are out", || {
-            let evict =
-                "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE usename = 'turnlock'";
-            Ok(server.sql(evict)? == "0")
-        })?;
-        server.sql(RESTORE)?;
-        server.restart_cleanly()?;
-        server.sql("ALTER USER turnlock CONNECTION LIMIT -1").map(drop)
+        server.restore()
     }
 }
-
-const BACK_UP: &str = "DROP TABLE IF EXISTS old_markers, old_queues;
-    CREATE TABLE old_markers AS SELECT * FROM turnlock_markers;
-    CREATE TABLE old_queues AS SELECT * FROM turnlock_queues;";
-
-const RESTORE: &str = "DELETE FROM turnlock_markers;
-    DELETE FROM turnlock_queues;
-    INSERT INTO turnlock_markers SELECT * FROM old_markers;
-    INSERT INTO turnlock_queues SELECT * FROM old_queues;";
 
 pub(crate) struct OwnPostgres<W>(PostgresServer, PhantomData<W>);
 
@@ -190,10 +172,11 @@ pub(crate) struct OwnMySql(MySqlServer);
 
 store!(OwnMySql, start: Self(MySqlServer::start()?), urls: |this| [this.0.url()],
     fn back_up(&mut self) -> Result<()> {
-        self.0.sql(&(schema::mysql(None) + BACK_UP)).map(drop)
+        self.0.sql(&schema::mysql(None))?;
+        self.0.back_up()
     }
 
     fn forget(&mut self) -> Result<()> {
-        self.0.restart_with(&format!("USE turnlock;\n{RESTORE}\n"))
+        self.0.restore()
     }
 );

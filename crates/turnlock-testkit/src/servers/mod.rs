@@ -2,6 +2,7 @@
 //!
 //! A missing server is an error that names what to install, never a reason to skip a test.
 
+mod back_up;
 mod cluster;
 mod mysql;
 mod peers;

@@ -6,7 +6,9 @@ use anyhow::Result;
 use rustix::process::Signal;
 
 use super::Server;
-use super::program::{make_certificates, new_password, output, unprivileged};
+use super::back_up::{BACK_UP, RESTORE};
+use super::program::{new_password, output, unprivileged};
+use super::tls::make_certificates;
 
 /// Small files, so that a server is quick to make and many fit side by side.
 const SMALL: [&str; 3] =
@@ -67,7 +69,12 @@ impl MySqlServer {
 
     /// `mysql://turnlock:PASSWORD@127.0.0.1:PORT/turnlock`.
     pub fn url(&self) -> String {
-        format!("mysql://turnlock:{}@{}/turnlock", self.password, self.address())
+        self.url_at(self.address())
+    }
+
+    /// The same URL, by way of a proxy at `address`.
+    pub fn url_at(&self, address: SocketAddr) -> String {
+        format!("mysql://turnlock:{}@{address}/turnlock", self.password)
     }
 
     /// The password of the user `turnlock`.
@@ -99,6 +106,17 @@ impl MySqlServer {
     pub fn restart_cleanly(&mut self) -> Result<()> {
         self.server.stop(Signal::TERM);
         self.restart()
+    }
+
+    /// Copies Turnlock's tables, which must exist, for [`restore`](Self::restore).
+    pub fn back_up(&self) -> Result<()> {
+        // At the default level, copying would lock the rows that clients are writing.
+        self.sql(&format!("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; {BACK_UP}")).map(drop)
+    }
+
+    /// Kills the server if it runs, and starts it again with the rows of the last [`back_up`](Self::back_up).
+    pub fn restore(&mut self) -> Result<()> {
+        self.restart_with(&format!("USE turnlock;\n{RESTORE}\n"))
     }
 
     /// Kills the server if it runs, and starts it again. It runs `script`, a statement a line, before any client.

@@ -6,7 +6,9 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::Server;
-use super::program::{make_certificates, new_password, output, unprivileged};
+use super::back_up::{BACK_UP, RESTORE};
+use super::program::{new_password, output, unprivileged};
+use super::tls::make_certificates;
 use crate::wait;
 
 /// The socket is in a private folder. SCRAM is slow in a debug build, so only a user named for it has to.
@@ -127,6 +129,25 @@ impl PostgresServer {
     pub fn restart_cleanly(&mut self) -> Result<()> {
         self.server.stop(Signal::INT);
         self.restart()
+    }
+
+    /// Copies Turnlock's tables, which must exist, for [`restore`](Self::restore).
+    pub fn back_up(&self) -> Result<()> {
+        self.sql(BACK_UP).map(drop)
+    }
+
+    /// Restarts the server with the rows of the last [`back_up`](Self::back_up).
+    ///
+    /// A clean restart keeps the unlogged tables, as an old copy of a stopped server's files would.
+    pub fn restore(&mut self) -> Result<()> {
+        // No client may see the old rows before the restart.
+        self.sql("ALTER USER turnlock CONNECTION LIMIT 0")?;
+        let evict =
+            "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE usename = 'turnlock'";
+        wait::until("the clients are out", || Ok(self.sql(evict)? == "0"))?;
+        self.sql(RESTORE)?;
+        self.restart_cleanly()?;
+        self.sql("ALTER USER turnlock CONNECTION LIMIT -1").map(drop)
     }
 
     /// Kills one of the server's processes. The server recovers as from a crash, but keeps its start time.

@@ -62,15 +62,3 @@ pub(super) fn output(command: &mut Command, input: &str) -> Result<String> {
 pub(super) fn new_password() -> String {
     format!("{:016x}", RandomState::new().hash_one(0))
 }
-
-/// Writes `ca.pem`, and `cert.pem` with `key.pem` for 127.0.0.1, into `dir`.
-pub(super) fn make_certificates(dir: &Path) -> Result<()> {
-    let new = "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1";
-    let authority = "-subj /CN=authority -keyout ca-key.pem -out ca.pem";
-    let server = "-subj /CN=server -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca-key.pem \
-                  -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    for rest in [authority, server] {
-        output(unprivileged("openssl", dir)?.args(new.split(' ')).args(rest.split_whitespace()), "")?;
-    }
-    Ok(())
-}

@@ -1,7 +1,8 @@
-use std::process::Command;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
+use super::program::{output, unprivileged};
 use crate::process::ScratchDir;
 
 /// A private authority, and one certificate from it for `127.0.0.1` that serves servers and clients alike.
@@ -11,13 +12,9 @@ pub struct Certificates(ScratchDir);
 impl Certificates {
     /// Makes new keys, with `openssl`.
     pub fn new() -> Result<Self> {
-        let this = Self(ScratchDir::new()?);
-        this.issue("-subj /CN=authority -keyout ca.key -out ca.pem")?;
-        this.issue(
-            "-subj /CN=server -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
-             -addext basicConstraints=critical,CA:FALSE -addext subjectAltName=IP:127.0.0.1",
-        )?;
-        Ok(this)
+        let dir = ScratchDir::new()?;
+        make_certificates(dir.path())?;
+        Ok(Self(dir))
     }
 
     /// The path of `ca.pem`, `cert.pem` or `key.pem`.
@@ -29,14 +26,16 @@ impl Certificates {
     pub fn options(&self) -> String {
         ["ca", "cert", "key"].map(|it| format!("{it}_file={}", self.path(&format!("{it}.pem")))).join("&")
     }
+}
 
-    fn issue(&self, arguments: &str) -> Result<()> {
-        let request = "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
-        let mut openssl = Command::new("openssl");
-        openssl.current_dir(self.0.path()).args(request.split(' ')).args(arguments.split(' '));
-        let output =
-            openssl.output().context("is openssl installed? `cargo xtask test --install` installs it")?;
-        ensure!(output.status.success(), "openssl failed: {}", String::from_utf8_lossy(&output.stderr));
-        Ok(())
+/// Writes `ca.pem`, and `cert.pem` with `key.pem`, into `dir`, for a server that runs as its owner.
+pub(super) fn make_certificates(dir: &Path) -> Result<()> {
+    let new = "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1";
+    let authority = "-subj /CN=authority -keyout ca-key.pem -out ca.pem";
+    let server = "-subj /CN=server -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca-key.pem \
+                  -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    for rest in [authority, server] {
+        output(unprivileged("openssl", dir)?.args(new.split(' ')).args(rest.split_whitespace()), "")?;
     }
+    Ok(())
 }
