@@ -4,11 +4,11 @@ mod relay;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
-use parking_lot::Mutex;
 use tokio::sync::watch;
 
 /// What the network is doing wrong at present.
@@ -40,7 +40,7 @@ struct Network {
 pub struct Proxy {
     address: SocketAddr,
     network: watch::Sender<Network>,
-    arrivals: Arc<Mutex<Vec<Instant>>>,
+    arrivals: Arc<AtomicUsize>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -58,9 +58,9 @@ impl Proxy {
             closed: false,
         });
         let arrivals = Arc::default();
-        let log = Arc::clone(&arrivals);
+        let count = Arc::clone(&arrivals);
         let thread = thread::Builder::new().name("proxy".into()).spawn(move || {
-            relay::serve(listener, watcher, &log).expect("the proxy failed");
+            relay::serve(listener, watcher, &count).expect("the proxy failed");
         })?;
         Ok(Self { address, network, arrivals, thread: Some(thread) })
     }
@@ -89,7 +89,7 @@ impl Proxy {
 
     /// Delivers requests, and throws away what the server sends.
     ///
-    /// TCP has no gaps, so a connection that has lost a reply stays deaf after healing.
+    /// TCP has no gaps, so a connection that was used meanwhile stays deaf after healing.
     pub fn swallow_replies(&self) {
         self.inject(|faults| faults.swallowing = true);
     }
@@ -123,12 +123,7 @@ impl Proxy {
 
     /// How many connections have arrived so far, refused ones included.
     pub fn connections(&self) -> usize {
-        self.arrivals.lock().len()
-    }
-
-    /// When each connection arrived.
-    pub fn arrivals(&self) -> Vec<Instant> {
-        self.arrivals.lock().clone()
+        self.arrivals.load(SeqCst)
     }
 
     fn inject(&self, change: impl FnOnce(&mut Faults)) {

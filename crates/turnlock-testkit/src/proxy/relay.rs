@@ -1,9 +1,9 @@
 //! Carries the proxy's bytes, as the network's present state allows.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
@@ -25,7 +25,7 @@ enum Direction {
 pub(super) fn serve(
     listener: std::net::TcpListener,
     network: watch::Receiver<Network>,
-    arrivals: &Mutex<Vec<Instant>>,
+    arrivals: &AtomicUsize,
 ) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
@@ -35,9 +35,8 @@ pub(super) fn serve(
                 accepted = listener.accept() => accepted?,
                 () = until(&network, |now| now.closed) => return Ok(()),
             };
-            let mut arrivals = arrivals.lock();
-            let connection = Connection { number: arrivals.len(), network: network.clone() };
-            arrivals.push(Instant::now());
+            let number = arrivals.fetch_add(1, SeqCst);
+            let connection = Connection { number, network: network.clone(), deaf: false.into() };
             tokio::spawn(connection.run(client));
         }
     })
@@ -51,6 +50,8 @@ async fn until(network: &watch::Receiver<Network>, condition: impl FnMut(&Networ
 struct Connection {
     number: usize,
     network: watch::Receiver<Network>,
+    /// No more replies reach the client.
+    deaf: AtomicBool,
 }
 
 impl Connection {
@@ -90,7 +91,6 @@ impl Connection {
         let (wire, mut in_flight) = mpsc::channel(WINDOW);
         let read = async move {
             let mut buffer = vec![0; 16 * 1024];
-            let mut deaf = false;
             // A reset travels like a close: behind the bytes before it, and not through a cut.
             while let Ok(length @ 1..) = from.read(&mut buffer).await {
                 let faults = self.network.borrow().faults;
@@ -98,8 +98,9 @@ impl Connection {
                     Direction::Request => faults.request_delay,
                     Direction::Reply => faults.reply_delay,
                 };
-                deaf |= direction == Direction::Reply && faults.swallowing;
-                if !deaf {
+                // A request counts too, so that its reply is lost even if it comes after the healing.
+                self.deaf.fetch_or(faults.swallowing, SeqCst);
+                if direction == Direction::Request || !self.deaf.load(SeqCst) {
                     let _ = wire.send((Instant::now() + delay, buffer[..length].to_vec())).await;
                 }
             }
