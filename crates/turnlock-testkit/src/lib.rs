@@ -1,6 +1,8 @@
 //! Real servers and real faults for testing Turnlock, and the [`conformance`](mod@conformance) suite.
 //!
 //! The fixtures are synchronous, so they serve any test or program, inside a runtime or not.
+//! Their methods fail if a program is missing, if a server refuses a command, or if what they wait
+//! for takes longer than [`wait::PATIENCE`].
 //!
 //! ```
 //! use turnlock_testkit::{Proxy, servers::RedisServer};
@@ -20,7 +22,7 @@ pub mod process;
 mod proxy;
 pub mod servers;
 pub mod wait;
-pub mod wall_clock;
+mod wall_clock;
 pub mod worker;
 
 pub use proxy::Proxy;

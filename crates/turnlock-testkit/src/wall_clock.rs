@@ -10,14 +10,14 @@ use crate::process::ScratchDir;
 
 /// A wall clock that a test can step while a process is reading it. Other clocks are left alone.
 #[derive(Debug)]
-pub struct WallClock {
+pub(crate) struct WallClock {
     library: String,
     dir: ScratchDir,
 }
 
 impl WallClock {
     /// Makes a clock that shows the true time.
-    pub fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         // The `faketime` program knows where its library is.
         let output = Command::new("faketime")
             .args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])
@@ -31,7 +31,7 @@ impl WallClock {
     }
 
     /// The environment variables that make a process read this clock.
-    pub fn environment(&self) -> [(&'static str, String); 4] {
+    pub(crate) fn environment(&self) -> [(&'static str, String); 4] {
         [
             ("LD_PRELOAD", self.library.clone()),
             ("FAKETIME_TIMESTAMP_FILE", self.file().display().to_string()),
@@ -41,7 +41,7 @@ impl WallClock {
     }
 
     /// Puts the clock this many hours ahead of the true time.
-    pub fn set_offset(&self, hours: i32) -> Result<()> {
+    pub(crate) fn set_offset(&self, hours: i32) -> Result<()> {
         // Renamed into place, so that the process never reads half of it.
         let draft = self.dir.path().join("draft");
         fs::write(&draft, format!("{hours:+}h\n"))?;

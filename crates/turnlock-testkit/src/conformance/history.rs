@@ -42,7 +42,7 @@ impl History {
     }
 
     /// The same, and goes on for `time` or until the lock is lost.
-    pub async fn hold_for(&self, guard: &Guard, mode: Mode, time: Duration) {
+    pub(super) async fn hold_for(&self, guard: &Guard, mode: Mode, time: Duration) {
         let (from, mut held_until) = (now(), None);
         while held_until.is_none_or(|to| to < from + time) {
             tokio::time::sleep(Duration::from_millis(1)).await;

@@ -46,7 +46,7 @@ impl Load {
     }
 
     /// Starts a task that keeps the lock for `hold` each time, unless it loses it.
-    pub fn add_slow(&mut self, locks: &Locks, mode: Mode, hold: Duration) {
+    pub(super) fn add_slow(&mut self, locks: &Locks, mode: Mode, hold: Duration) {
         let (locks, shared) = (locks.clone(), Arc::clone(&self.shared));
         let turns = Arc::<AtomicUsize>::default();
         self.turns.push(Arc::clone(&turns));
@@ -83,11 +83,6 @@ impl Load {
         })
     }
 
-    /// Takes the errors that the tasks have met so far, for a test that expects some.
-    pub fn take_errors(&self) -> Vec<Error> {
-        std::mem::take(&mut self.shared.errors.lock())
-    }
-
     /// Forgets the refusals so far: a store may refuse writes while it evicts.
     pub(super) fn forgive_refusals(&self) {
         self.shared.errors.lock().retain(|error| error.kind() != ErrorKind::Refused);
@@ -100,7 +95,8 @@ impl Load {
             ended?;
         }
         self.shared.history.check()?;
-        match self.take_errors().pop() {
+        let error = self.shared.errors.lock().pop();
+        match error {
             Some(error) => Err(anyhow::Error::new(error).context("an acquisition failed")),
             None => Ok(self.shared.history.clone()),
         }
