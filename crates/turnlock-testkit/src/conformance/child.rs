@@ -25,7 +25,7 @@ const REPLY: &str = "reply: ";
 /// The lock that a child takes.
 pub(super) const NAME: &str = "x";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Order {
     /// Replies with the token.
     Lock,

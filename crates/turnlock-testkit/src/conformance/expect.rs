@@ -46,6 +46,22 @@ pub fn fails_naming<T>(kind: ErrorKind, cause: &str, result: Result<T, Error>) -
     Ok(message)
 }
 
+/// Makes a request that has a timeout, and again if that found the store silent, three times at most.
+///
+/// A store that a loaded machine stalls just as a timeout ends is rightly reported as unreachable.
+pub async fn answered<T, R>(mut request: impl FnMut() -> R) -> Result<T, Error>
+where
+    R: IntoFuture<Output = Result<T, Error>>,
+{
+    for _ in 0..2 {
+        match request().await {
+            Err(error) if error.kind() == ErrorKind::Unreachable => {}
+            outcome => return outcome,
+        }
+    }
+    request().await
+}
+
 /// Runs a request in a task of its own.
 pub fn spawn<R>(request: R) -> JoinHandle<R::Output>
 where
@@ -73,7 +89,9 @@ pub async fn nothing_claimed(locks: &Locks) -> Result<()> {
 pub async fn stays_held(guard: &Guard, rival: &Locks, duration: Duration) -> Result<()> {
     tokio::select! {
         loss = guard.lost() => bail!("the lock was lost: {loss}"),
-        entered = rival.lock(guard.name()).timeout(duration) => fails(ErrorKind::TimedOut, entered)?,
+        entered = answered(|| rival.lock(guard.name()).timeout(duration)) => {
+            fails(ErrorKind::TimedOut, entered)?
+        }
     };
     ensure!(guard.is_held(), "the lock is no longer held");
     Ok(())

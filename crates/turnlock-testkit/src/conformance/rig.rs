@@ -16,6 +16,7 @@ use turnlock_core::{Builder, Locks};
 use super::Store;
 use super::child::{self, Child};
 use super::line::Line;
+use crate::wait::PATIENCE;
 
 /// Short enough to wait out, long enough that a loaded machine does not lose it.
 const LEASE: Duration = Duration::from_secs(2);
@@ -42,8 +43,9 @@ impl Settings {
     }
 
     fn builder<S: Store>(&self) -> Result<Builder> {
-        let mut addresses = self.addresses.iter();
-        addresses.try_fold(self.without_voters(), |builder, at| Ok(builder.voter(S::voter(at)?)))
+        // Many cases may be setting up one server at once.
+        let builder = self.without_voters().connect_timeout(PATIENCE);
+        self.addresses.iter().try_fold(builder, |builder, at| Ok(builder.voter(S::voter(at)?)))
     }
 }
 
@@ -59,17 +61,20 @@ pub struct Rig {
 
 impl Rig {
     fn start<S: Store>(test: &'static str) -> Result<Self> {
-        static RIGS: AtomicUsize = AtomicUsize::new(0);
         let store = S::start()?;
-        let namespace = format!("case{}", RIGS.fetch_add(1, Relaxed));
         Ok(Self {
-            settings: Settings { addresses: store.addresses(), namespace, lease: LEASE },
+            settings: Settings { addresses: store.addresses(), namespace: new_namespace(), lease: LEASE },
             store: Box::new(store),
             test,
             builder: Settings::builder::<S>,
             voter: |address| Ok(Box::new(S::voter(address)?)),
             tcp_server: S::tcp_server,
         })
+    }
+
+    pub(super) fn with_new_namespace(mut self) -> Self {
+        self.settings.namespace = new_namespace();
+        self
     }
 
     pub(super) fn with_lease(mut self, lease: Duration) -> Self {
@@ -115,13 +120,18 @@ impl Rig {
 
     pub(super) async fn faulty_client(&self) -> Result<(Locks, Line)> {
         let (builder, line) = self.faulty_builder()?;
-        Ok((builder.connect().await?, line))
+        Ok((builder.connect_timeout(PATIENCE).connect().await?, line))
     }
 
     /// A client in a process of its own, with these extra environment variables.
     pub(super) fn child(&self, environment: &[(&str, String)]) -> Result<Child> {
         Child::start(self.test, &self.settings, environment)
     }
+}
+
+fn new_namespace() -> String {
+    static USED: AtomicUsize = AtomicUsize::new(0);
+    format!("case{}", USED.fetch_add(1, Relaxed))
 }
 
 /// A runtime that does nothing unless its owner drives it.

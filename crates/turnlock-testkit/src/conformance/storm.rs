@@ -9,6 +9,7 @@ use turnlock_core::Mode;
 
 use super::line::Line;
 use super::{Load, Rig};
+use crate::wait::PATIENCE;
 
 /// So short that the faults end many leases.
 const LEASE: Duration = Duration::from_millis(400);
@@ -25,7 +26,7 @@ impl Storm {
     pub(super) async fn gather(rig: &Rig) -> Result<Self> {
         let connect = async |_| {
             let (builder, line) = rig.faulty_builder()?;
-            anyhow::Ok((builder.lease(LEASE).connect().await?, line))
+            anyhow::Ok((builder.lease(LEASE).connect_timeout(PATIENCE).connect().await?, line))
         };
         let (clients, lines): (Vec<_>, _) = try_join_all((0..4).map(connect)).await?.into_iter().unzip();
         let mut load = Load::exclusive(&clients, 2);

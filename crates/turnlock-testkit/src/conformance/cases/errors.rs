@@ -8,7 +8,7 @@ use turnlock_core::ErrorKind;
 
 use crate::conformance::Rig;
 use crate::conformance::expect::{
-    WAKE_UP, eventually, fails, fails_naming, nothing_claimed, queued, spawn, within,
+    SLACK, WAKE_UP, answered, eventually, fails, fails_naming, nothing_claimed, queued, spawn, within,
 };
 
 const FIRST_CONNECTION: Duration = Duration::from_secs(5);
@@ -19,10 +19,14 @@ pub async fn a_timeout_names_the_lock_and_leaves_no_trace(rig: Rig) -> Result<()
     let [holder, locks] = rig.clients().await?;
     let guard = holder.lock("reports/daily").await?;
     for timeout in [Duration::ZERO, TIMEOUT] {
-        let start = Instant::now();
-        let outcome = within(timeout, "timing out", locks.lock("reports/daily").timeout(timeout));
-        fails_naming(ErrorKind::TimedOut, "reports/daily", outcome.await?)?;
-        assert!(start.elapsed() >= timeout);
+        let mut start = Instant::now();
+        let outcome = answered(|| {
+            start = Instant::now();
+            locks.lock("reports/daily").timeout(timeout)
+        });
+        fails_naming(ErrorKind::TimedOut, "reports/daily", outcome.await)?;
+        let took = start.elapsed();
+        assert!((timeout..timeout + SLACK).contains(&took), "a timeout of {timeout:?} took {took:?}");
     }
     assert!(locks.try_lock("reports/daily").await?.is_none());
     guard.release().await?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use turnlock_core::{ErrorKind, Mode};
 
-use crate::conformance::expect::{fails, spawn};
+use crate::conformance::expect::{answered, fails, spawn};
 use crate::conformance::storm::Storm;
 use crate::conformance::{History, Load, Rig};
 
@@ -26,7 +26,7 @@ pub async fn a_lock_is_not_reentrant(rig: Rig) -> Result<()> {
     let locks = rig.client().await?;
     let guard = locks.lock("x").await?;
     assert!(locks.try_lock("x").await?.is_none());
-    fails(ErrorKind::TimedOut, locks.lock("x").timeout(Duration::from_millis(300)).await)?;
+    fails(ErrorKind::TimedOut, answered(|| locks.lock("x").timeout(Duration::from_millis(300))).await)?;
     assert!(guard.is_held());
     Ok(())
 }
@@ -66,7 +66,8 @@ pub async fn similar_names_are_separate_locks(rig: Rig) -> Result<()> {
 
 pub async fn namespaces_are_separate(rig: Rig) -> Result<()> {
     let elsewhere = rig.builder()?.namespace(format!("{}b", rig.namespace())).connect();
-    let (locks, elsewhere) = (rig.client().await?, elsewhere.await?);
+    let (locks, elsewhere) = tokio::join!(rig.client(), elsewhere);
+    let (locks, elsewhere) = (locks?, elsewhere?);
     let _guard = locks.lock("x").await?;
     assert!(elsewhere.list("").await?.is_empty());
     assert!(elsewhere.try_lock("x").await?.is_some());

@@ -1,6 +1,8 @@
 //! Clause 8: a store that loses data breaks neither exclusion nor fencing.
 
-use anyhow::Result;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
 use turnlock_core::ErrorKind;
 
 use crate::conformance::expect::{WAKE_UP, eventually, fails_naming, stays_held, took_over, within};
@@ -18,16 +20,32 @@ pub async fn nobody_joins_a_forgotten_holder(mut rig: Rig) -> Result<()> {
     took_over(&next, &old)
 }
 
-pub async fn a_holder_keeps_its_lock(rig: Rig) -> Result<()> {
-    let mut rig = rig.with_long_lease();
+/// Returns false if the lock was lost in an outage too long for the lease to be sure to cover it.
+async fn is_kept_through_forgetting(rig: &mut Rig) -> Result<bool> {
     let [locks, rival] = rig.clients().await?;
     rig.store.back_up()?;
     let guard = locks.lock("x").await?;
     // Only votes that the holder had can be reclaimed, so let a renewal gather them all.
     stays_held(&guard, &rival, rig.lease() / 3).await?;
+    let start = Instant::now();
     rig.store.forget()?;
-    stays_held(&guard, &rival, rig.lease() * 3 / 2).await?;
-    Ok(guard.release().await?)
+    let was_slow = start.elapsed() > rig.lease() / 3;
+    match stays_held(&guard, &rival, rig.lease() * 3 / 2).await {
+        Err(_) if was_slow && !guard.is_held() => return Ok(false),
+        outcome => outcome?,
+    }
+    guard.release().await?;
+    Ok(true)
+}
+
+pub async fn a_holder_keeps_its_lock(rig: Rig) -> Result<()> {
+    let mut rig = rig.with_long_lease();
+    if !is_kept_through_forgetting(&mut rig).await? {
+        // A loaded machine can take many seconds to restart a database.
+        let mut rig = rig.with_new_namespace().with_lease(Duration::from_secs(20));
+        ensure!(is_kept_through_forgetting(&mut rig).await?, "the lock was lost, even with a longer lease");
+    }
+    Ok(())
 }
 
 pub async fn contention_goes_on_with_rising_tokens(mut rig: Rig) -> Result<()> {

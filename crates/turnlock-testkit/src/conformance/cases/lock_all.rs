@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use turnlock_core::{ErrorKind, Mode};
 
-use crate::conformance::expect::{WAKE_UP, fails, nothing_claimed, queued, spawn, within};
+use crate::conformance::expect::{WAKE_UP, answered, fails, nothing_claimed, queued, spawn, within};
 use crate::conformance::{History, Rig};
 
 pub async fn every_name_is_held_until_the_release(rig: Rig) -> Result<()> {
@@ -30,8 +30,8 @@ pub async fn a_timeout_leaves_none_held(rig: Rig) -> Result<()> {
     let rig = rig.with_long_lease();
     let [locks, holder] = rig.clients().await?;
     let guard = holder.lock("m").await?;
-    let request = locks.lock_all(["a", "m", "z"]).timeout(Duration::from_millis(500));
-    fails(ErrorKind::TimedOut, request.await)?;
+    let request = || locks.lock_all(["a", "m", "z"]).timeout(Duration::from_millis(500));
+    fails(ErrorKind::TimedOut, answered(request).await)?;
     guard.release().await?;
     nothing_claimed(&holder).await
 }

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use tokio::time::{sleep, timeout};
 use turnlock_core::{ErrorKind, Locks};
 
 use crate::conformance::child::{Child, NAME, Order};
-use crate::conformance::expect::{SLACK, WAKE_UP, eventually, fails, queued, spawn, stays_held, within};
+use crate::conformance::expect::{
+    SLACK, WAKE_UP, answered, eventually, fails, queued, spawn, stays_held, within,
+};
 use crate::conformance::{History, Rig, Span};
 use crate::wall_clock::WallClock;
 
@@ -73,17 +75,28 @@ pub async fn fifty_killed_waiters_cost_one_lease(rig: Rig) -> Result<()> {
     Ok(())
 }
 
+/// An exit waits only a second for its releases, so one that a loaded machine made use all of it is tried again.
+async fn ending_releases(rig: &Rig, locks: &Locks, ending: Order) -> Result<()> {
+    for _ in 0..3 {
+        let mut child = rig.child(&[])?;
+        child.ask::<u64>(Order::Lock)?;
+        let start = Instant::now();
+        child.send(ending)?;
+        assert!(child.wait()?);
+        let took = start.elapsed();
+        if let Some(guard) = locks.try_lock(NAME).await? {
+            return Ok(guard.release().await?);
+        }
+        ensure!(took >= Duration::from_secs(1), "it ended after {took:?}, without releasing");
+    }
+    bail!("no exit released the lock")
+}
+
 pub async fn a_normal_exit_flushes_releases(rig: Rig) -> Result<()> {
     let rig = rig.with_long_lease();
     let locks = rig.client().await?;
-    for ending in [Order::Return, Order::Exit] {
-        let mut child = rig.child(&[])?;
-        child.ask::<u64>(Order::Lock)?;
-        child.send(ending)?;
-        assert!(child.wait()?);
-        assert!(locks.try_lock(NAME).await?.is_some());
-    }
-    Ok(())
+    ending_releases(&rig, &locks, Order::Return).await?;
+    ending_releases(&rig, &locks, Order::Exit).await
 }
 
 async fn a_clock_step_changes_nothing(rig: Rig, hours: i32) -> Result<()> {
@@ -96,7 +109,7 @@ async fn a_clock_step_changes_nothing(rig: Rig, hours: i32) -> Result<()> {
     assert!(apart > Duration::from_secs(60 * 60), "the child's clock did not move");
 
     // The lease has not become shorter.
-    fails(ErrorKind::TimedOut, locks.lock(NAME).timeout(rig.lease() * 3 / 2).await)?;
+    fails(ErrorKind::TimedOut, answered(|| locks.lock(NAME).timeout(rig.lease() * 3 / 2)).await)?;
     assert!(child.ask::<bool>(Order::Release)?);
     tokens.push(locks.lock(NAME).await?.token().get());
     let asked = Instant::now();

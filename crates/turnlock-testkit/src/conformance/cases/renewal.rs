@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use turnlock_core::ErrorKind;
 
 use crate::conformance::Rig;
-use crate::conformance::expect::{fails, queued, spawn, stays_held};
+use crate::conformance::expect::{answered, fails, queued, spawn, stays_held};
 use crate::conformance::line::Line;
 use crate::conformance::rig::single_threaded;
 
@@ -42,7 +42,7 @@ pub async fn a_blocked_runtime_costs_no_lock(rig: Rig) -> Result<()> {
     });
     // Nothing drives the holder's runtime from here on.
     let (runtime, guard) = holder.join().map_err(|_| anyhow!("the holder panicked"))??;
-    let entered = rival.lock("x").timeout(rig.lease() * 5 / 2).await;
+    let entered = answered(|| rival.lock("x").timeout(rig.lease() * 5 / 2)).await;
     let held = guard.is_held();
     runtime.shutdown_background();
     fails(ErrorKind::TimedOut, entered)?;

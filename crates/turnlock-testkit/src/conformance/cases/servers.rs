@@ -7,7 +7,7 @@ use anyhow::Result;
 use turnlock_core::ErrorKind;
 
 use crate::conformance::Rig;
-use crate::conformance::expect::fails_naming;
+use crate::conformance::expect::{answered, fails_naming};
 
 pub async fn a_first_use_waits_a_grace_and_says_so(rig: Rig) -> Result<()> {
     let (tell, told) = mpsc::channel();
@@ -24,7 +24,7 @@ pub async fn a_client_may_decline_to_wait_for_the_grace(rig: Rig) -> Result<()> 
     let locks = rig.builder()?.wait_for_grace(false).connect().await?;
     assert!(locks.list("").await?.is_empty());
     fails_naming(ErrorKind::Recovering, "grace", locks.try_lock("x").await)?;
-    let timed = locks.lock("x").timeout(rig.lease() / 10).await;
+    let timed = answered(|| locks.lock("x").timeout(rig.lease() / 10)).await;
     fails_naming(ErrorKind::Recovering, "grace", timed)?;
     assert!(locks.lock("x").await?.is_held());
     Ok(())
