@@ -8,7 +8,7 @@ use turnlock_testkit::conformance::{History, Span};
 
 use crate::resource::{Ledger, Visit};
 
-/// A request that is this much older than another has reached the voters before it.
+/// A claim that most voters had this long before another was made is before it at all of them.
 const HEAD_START: Duration = Duration::from_millis(300);
 
 /// Fails on overlapping guards, a falling token, a lost update or an unexcused error.
@@ -35,7 +35,7 @@ pub(crate) fn order(visits: &[Visit], name: &str, calms: &[Range<Duration>]) -> 
         let asked = Vec::from_iter(visits.iter().filter(|it| it.name == name && calm.contains(&it.asked)));
         for (first, second) in asked.iter().flat_map(|first| asked.iter().map(move |second| (first, second)))
         {
-            let both_waited = first.asked + HEAD_START < second.asked && second.asked < first.from;
+            let both_waited = first.queued + HEAD_START < second.asked && second.asked < first.from;
             if both_waited && calm.contains(&first.from.min(second.from)) {
                 ensure!(first.from < second.from, "served out of order: {second:?} before {first:?}");
                 pairs += 1;
@@ -51,7 +51,8 @@ mod tests {
 
     fn visit(asked: u64, from: u64) -> Visit {
         let [asked, from, to] = [asked, from, from + 1].map(Duration::from_secs);
-        Visit { client: 0, name: "x".into(), mode: turnlock::Mode::Exclusive, token: None, asked, from, to }
+        let mode = turnlock::Mode::Exclusive;
+        Visit { client: 0, name: "x".into(), mode, token: None, asked, queued: asked, from, to }
     }
 
     #[test]
@@ -60,5 +61,12 @@ mod tests {
         assert_eq!(order(&[visit(1, 4), visit(2, 6)], "x", &calm(9)).unwrap(), 1);
         assert!(order(&[visit(1, 6), visit(2, 4)], "x", &calm(9)).is_err());
         assert_eq!(order(&[visit(1, 6), visit(2, 4)], "x", &calm(3)).unwrap(), 0);
+    }
+
+    #[test]
+    fn a_request_that_was_slow_to_reach_the_voters_may_be_overtaken() {
+        let slow = Visit { queued: Duration::from_secs(3), ..visit(1, 6) };
+        let calm = [Duration::ZERO..Duration::from_secs(9); 1];
+        assert_eq!(order(&[slow, visit(2, 4)], "x", &calm).unwrap(), 0);
     }
 }

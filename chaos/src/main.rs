@@ -38,12 +38,15 @@ enum Task {
     },
     #[command(hide = true)]
     Client,
+    #[command(hide = true)]
+    LoadClient,
 }
 
 fn main() -> Result<()> {
     let or_all = |kinds: Vec<Kind>| if kinds.is_empty() { Kind::value_variants().to_vec() } else { kinds };
     match Task::parse() {
         Task::Client => client::serve(),
+        Task::LoadClient => load::serve(),
         Task::Chaos { backends, options } => {
             let (kinds, options) = (or_all(backends), &options);
             eprintln!("The seed is {}.", options.seed);

@@ -26,6 +26,8 @@ pub(crate) struct Visit {
     /// Rivals have none.
     pub token: Option<u64>,
     pub asked: Duration,
+    /// When the voters are known to have had its claim: at the latest, when it entered.
+    pub queued: Duration,
     pub from: Duration,
     /// When it let go, or else until when its guard had said that it was sure to be held.
     pub to: Duration,

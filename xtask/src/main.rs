@@ -101,5 +101,5 @@ fn test(install: bool) -> Result<()> {
     }
     let chaos = build_dir()?.join("turnlock-chaos");
     run(built(&chaos).args(["chaos", "--minutes=0.3", "--seed=1"]))?;
-    run(built(&chaos).args(["load", "--quick", "sqlite", "redis"]))
+    run(built(&chaos).args(["load", "--quick", "sqlite", "redis", "peers-tcp"]))
 }

@@ -43,8 +43,8 @@ pub(super) async fn connect(job: &Job, line: &mut Line) -> Result<Client> {
     let url = job.tcp_servers.iter().try_fold(job.url.clone(), |url, &server| line.detour(&url, server))?;
     match job.subject {
         Subject::Turnlock | Subject::NoGrace => {
-            // Each client has proxies of its own, and so spells the addresses differently.
-            let mut builder = Locks::builder().set("chaos").grace(job.lease).connect_timeout(Duration::MAX);
+            let mut builder =
+                Locks::builder().set(stores::SET).grace(job.lease).connect_timeout(Duration::MAX);
             for mut voter in stores::voters(&url)? {
                 if job.subject == Subject::NoGrace {
                     voter = Box::new(Graceless(voter));
@@ -74,6 +74,12 @@ pub(super) async fn connect(job: &Job, line: &mut Line) -> Result<Client> {
 }
 
 impl Client {
+    /// Whether the voters have answered a request made after all earlier ones. Rivals have no queue to ask.
+    pub(super) async fn round_trip(&self) -> bool {
+        let Self::Turnlock(locks) = self else { return false };
+        locks.lock("round trip").shared().await.is_ok()
+    }
+
     pub(super) async fn lock(&self, name: &str, mode: Mode) -> Result<Held> {
         match self {
             Self::Turnlock(locks) => Ok(Held::Turnlock(match mode {

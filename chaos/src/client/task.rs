@@ -1,5 +1,6 @@
 //! One task: lock, read, wait, write, unlock, for ever.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,8 +53,17 @@ pub(super) async fn run(job: &Job, task: usize, client: Arc<Client>) -> Result<(
             Habit::Slow => Duration::from_millis(rng.u64(100..400)),
             Habit::Brisk | Habit::Mixed => Duration::from_millis(rng.u64(..20)),
         };
-        let asked = now();
-        match client.lock(name, mode).await {
+        let (asked, mut queued) = (now(), None);
+        let watch = async {
+            // Only this lock's order is checked. A client that was stalled has asked, but not yet queued.
+            if *habit == Habit::Slow && client.round_trip().await {
+                queued = Some(now());
+            }
+            pending().await
+        };
+        let outcome =
+            tokio::select! { biased; outcome = client.lock(name, mode) => outcome, never = watch => never };
+        match outcome {
             Ok(held) => {
                 let (from, to) = sure_span(&held);
                 let visit = Visit {
@@ -62,6 +72,7 @@ pub(super) async fn run(job: &Job, task: usize, client: Arc<Client>) -> Result<(
                     mode,
                     token: held.token(),
                     asked,
+                    queued: queued.unwrap_or(from),
                     from,
                     to,
                 };

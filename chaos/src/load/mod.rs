@@ -1,33 +1,45 @@
 //! Heavy loads: no lock may be lost, and the client and the store must return to their first size.
 
-use std::alloc::System;
+mod client;
+mod refusal;
+mod usage;
+
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use futures_util::stream::{self, StreamExt, TryStreamExt};
-use tokio::task::block_in_place;
-use tokio::time::sleep;
-use turnlock::{Builder, Guard, Locks};
 use turnlock_testkit::wait;
 
+pub(crate) use self::client::serve;
+use self::client::{Client, Order};
+use self::usage::Usage;
 use crate::checker;
 use crate::client::{Habit, Job, Subject};
 use crate::resource::Resource;
 use crate::stores::{self, Kind, Store};
 
-#[global_allocator]
-static HEAP: cap::Cap<System> = cap::Cap::new(System, usize::MAX);
-
-pub(crate) const HEADINGS: &[&str] =
-    &["Held", "Waiters", "Labelled waiters", "Names", "Processes", "Most heap", "Heap left", "Most files"];
+pub(crate) const HEADINGS: &[&str] = &[
+    "Held",
+    "Waiters",
+    "Labelled waiters",
+    "Names",
+    "Most heap",
+    "Heap left",
+    "Connections: first, most, last",
+    "Records: first, most, last",
+    "Processes",
+    "Refusal",
+];
 
 /// What caches of bounded size may keep.
 const HEAP_SLACK: usize = 8 << 20;
 
-/// How many requests a client has under way at once.
-const AT_ONCE: usize = 1000;
+/// A link opens some connections only on need, and each has its tasks.
+const TASK_SLACK: usize = 4;
+
+/// The caller's runtime has a link to each voter, and the keeper another. A third may be on its way out.
+const MOST_LINKS: usize = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -48,81 +60,94 @@ impl Options {
     }
 }
 
-/// What a client and its store take up.
-#[derive(Clone, Copy, Debug)]
-struct Footprint {
-    heap: usize,
-    tasks: usize,
-    records: Option<usize>,
-}
-
-impl Footprint {
-    fn take(store: &dyn Store) -> Result<Self> {
-        let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
-        Ok(Self { heap: HEAP.allocated(), tasks, records: block_in_place(|| store.records())? })
-    }
-}
-
 /// Returns the cells under [`HEADINGS`], unless a check failed.
 pub(crate) fn run(kind: Kind, options: &Options) -> Result<Vec<String>> {
     let store = kind.start()?;
-    let runtime = tokio::runtime::Runtime::new()?;
-    let files = open_files();
-    let (mut cells, [most_heap, heap_left, most_files]) =
-        runtime.block_on(one_client(kind, &*store, options))?;
-    drop(runtime);
-    let start = Instant::now();
-    many_processes(&*store, options).context("with many processes")?;
-    cells.push(format!("{:.1} s", start.elapsed().as_secs_f64()));
-    cells.extend([most_heap, heap_left].map(|bytes| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))));
-    cells.push(most_files.saturating_sub(files).to_string());
+    let crowd = || timed(|| many_processes(&*store, options)).context("with many processes");
+    if options.processes {
+        let cell = |&heading| if heading == "Processes" { crowd() } else { Ok("not run".into()) };
+        return HEADINGS.iter().map(cell).collect();
+    }
+    let mut cells = one_client(kind, &*store, options)?;
+    cells.push(crowd()?);
+    eprintln!("{kind}: Refusal");
+    let refusal = stores::block_on(refusal::of_a_full_queue(&store.url())).context("with a full queue")?;
+    cells.push(format!("{} ms", refusal.as_millis()));
     Ok(cells)
 }
 
-/// Returns the time of each load, and the most heap, the heap left and the most open files.
-async fn one_client(kind: Kind, store: &dyn Store, options: &Options) -> Result<(Vec<String>, [usize; 3])> {
-    let builder = stores::voters(&store.url())?.into_iter().fold(Locks::builder(), Builder::voter);
-    let locks = builder.set("chaos").grace(options.lease).connect().await?;
-    locks.lock("first").await?.release().await?;
-    let (first, mut times, mut most) = (Footprint::take(store)?, Vec::new(), [0; 2]);
-    for (number, heading) in HEADINGS.iter().enumerate().take(4) {
-        if options.processes {
-            times.push("not run".into());
-            continue;
-        }
-        eprintln!("{kind}: {heading}");
-        let start = Instant::now();
-        let load = async {
-            match number {
-                0 => hold(&locks, options.size(100_000)).await,
-                1 | 2 => queue(&locks, options.size(10_000), number == 2).await,
-                _ => pass_through(&locks, options.size(1_000_000)).await,
-            }
-        };
-        let watch = async {
-            loop {
-                most = [most[0].max(HEAP.allocated()), most[1].max(open_files())];
-                sleep(Duration::from_millis(100)).await;
-            }
-        };
-        tokio::select! { outcome = load => outcome.context(*heading)?, () = watch => {} }
-        times.push(format!("{:.1} s", start.elapsed().as_secs_f64()));
+fn timed(work: impl FnOnce() -> Result<()>) -> Result<String> {
+    let start = Instant::now();
+    work().map(|()| format!("{:.1} s", start.elapsed().as_secs_f64()))
+}
+
+/// What a client and its store take up.
+#[derive(Clone, Copy, Debug)]
+struct Footprint {
+    client: Usage,
+    records: usize,
+}
+
+impl Footprint {
+    fn take(client: &mut Client, store: &dyn Store) -> Result<Self> {
+        Ok(Self { client: client.ask(Order::Look)?, records: store.records()? })
     }
-    let last = shrink(&locks, store, first).await?;
-    locks.close().await;
-    let [most_heap, heap_left] = [most[0], last.heap].map(|heap| heap.saturating_sub(first.heap));
-    Ok((times, [most_heap, heap_left, most[1]]))
+}
+
+/// Returns the time of each load, and the sizes.
+fn one_client(kind: Kind, store: &dyn Store, options: &Options) -> Result<Vec<String>> {
+    let mut client = Client::start(&store.url(), options.lease)?;
+    client.ask(Order::Touch)?;
+    let first = Footprint::take(&mut client, store)?;
+    let [held, waiters, names] = [100_000, 10_000, 1_000_000].map(|full| options.size(full));
+    let loads = [
+        &[Order::Hold(held), Order::Release][..],
+        &[Order::Queue { count: waiters, labelled: false }],
+        &[Order::Queue { count: waiters, labelled: true }],
+        &[Order::PassThrough(names)],
+    ];
+    let (mut cells, mut most_records) = (Vec::new(), 0);
+    for (heading, orders) in HEADINGS.iter().zip(loads) {
+        eprintln!("{kind}: {heading}");
+        let load = || {
+            orders.iter().try_for_each(|&order| {
+                client.ask(order)?;
+                most_records = store.records()?.max(most_records);
+                Ok(())
+            })
+        };
+        cells.push(timed(load).context(*heading)?);
+    }
+    let last = shrink(&mut client, store, first)?;
+    let connections = [first.client.connections, last.client.most_connections, last.client.connections];
+    let bound = MOST_LINKS * store.connections();
+    ensure!(connections[1] <= bound, "it had {} connections at once, over {bound}", connections[1]);
+    ensure!(
+        connections[0] > 0 && most_records >= held,
+        "the counts miss something: {first:?}, {most_records}"
+    );
+    client.ask(Order::Close)?;
+    wait::until("a closed client has no connection", || Ok(client.ask(Order::Look)?.connections == 0))?;
+
+    let heaps = [last.client.most_heap, last.client.heap].map(|heap| heap.saturating_sub(first.client.heap));
+    cells.extend(heaps.map(|bytes| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))));
+    let counts = [connections, [first.records, most_records, last.records]];
+    cells.extend(counts.map(|counts| counts.map(|count| count.to_string()).join(", ")));
+    Ok(cells)
 }
 
 /// Waits until all is back to its `first` size. A large store takes a while to sweep, so only a stall fails.
-async fn shrink(locks: &Locks, store: &dyn Store, first: Footprint) -> Result<Footprint> {
-    let (mut least, mut progress) = (Some(usize::MAX), Instant::now());
+fn shrink(client: &mut Client, store: &dyn Store, first: Footprint) -> Result<Footprint> {
+    let (mut least, mut progress) = (usize::MAX, Instant::now());
     loop {
         // A store sweeps as it is used.
-        locks.lock("first").await?.release().await?;
-        sleep(Duration::from_millis(500)).await;
-        let now = Footprint::take(store)?;
-        if now.heap <= first.heap + HEAP_SLACK && now.tasks <= first.tasks + 4 && now.records <= first.records
+        client.ask(Order::Touch)?;
+        sleep(Duration::from_millis(500));
+        let now = Footprint::take(client, store)?;
+        if now.client.heap <= first.client.heap + HEAP_SLACK
+            && now.client.tasks <= first.client.tasks + TASK_SLACK
+            && now.client.connections <= store.connections()
+            && now.records <= first.records
         {
             return Ok(now);
         } else if now.records < least {
@@ -130,44 +155,6 @@ async fn shrink(locks: &Locks, store: &dyn Store, first: Footprint) -> Result<Fo
         }
         ensure!(progress.elapsed() < wait::PATIENCE, "it began at {first:?}, and stays at {now:?}");
     }
-}
-
-fn open_files() -> usize {
-    std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count)
-}
-
-/// Holds `count` locks for longer than a lease.
-async fn hold(locks: &Locks, count: usize) -> Result<()> {
-    let requests = stream::iter(0..count).map(|number| locks.lock(format!("held/{number}")).into_future());
-    let guards: Vec<Guard> = requests.buffer_unordered(AT_ONCE).try_collect().await?;
-    sleep(locks.lease() * 5 / 4).await;
-    let lost = guards.iter().filter(|guard| !guard.is_held()).count();
-    ensure!(lost == 0, "{lost} of {count} locks were lost");
-    Ok(stream::iter(guards).map(Guard::release).buffer_unordered(AT_ONCE).try_collect().await?)
-}
-
-/// Has `count` tasks wait behind a long hold, and then each take the lock once.
-async fn queue(locks: &Locks, count: usize, labelled: bool) -> Result<()> {
-    let (first, last_token) = (locks.lock("queue").await?, AtomicU64::new(0));
-    let waiter = async |number: usize| {
-        let request = locks.lock("queue");
-        let guard = if labelled { request.label(number.to_string()).await? } else { request.await? };
-        ensure!(last_token.swap(guard.token().get(), Relaxed) < guard.token().get(), "a token did not rise");
-        Ok(())
-    };
-    let holder = async {
-        sleep(locks.lease() / 2).await;
-        ensure!(last_token.load(Relaxed) == 0, "a waiter entered beside the holder");
-        Ok(first.release().await?)
-    };
-    tokio::try_join!(stream::iter(0..count).map(waiter).buffer_unordered(count).try_collect::<()>(), holder)
-        .map(drop)
-}
-
-/// Takes and releases `count` different names.
-async fn pass_through(locks: &Locks, count: usize) -> Result<()> {
-    let cycle = async |number| locks.lock(format!("brief/{number}")).await?.release().await;
-    Ok(stream::iter(0..count).map(cycle).buffer_unordered(AT_ONCE).try_collect().await?)
 }
 
 /// Has each of many processes take one lock three times.

@@ -75,7 +75,11 @@ impl Store for Shards {
         self.cluster.await_agreement()
     }
 
-    fn records(&self) -> Result<Option<usize>> {
-        self.shards.iter().map(|[primary, _]| self.cluster.nodes[*primary].fields().map(Some)).sum()
+    fn records(&self) -> Result<usize> {
+        self.shards.iter().map(|[primary, _]| self.cluster.nodes[*primary].fields()).sum()
+    }
+
+    fn connections(&self) -> usize {
+        SHARDS
     }
 }

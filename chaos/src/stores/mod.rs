@@ -13,7 +13,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use fastrand::Rng;
 use turnlock::voter::Voter;
-use turnlock::{MySqlVoter, PostgresVoter, SqliteVoter};
+use turnlock::{Builder, Locks, MySqlVoter, PostgresVoter, SqliteVoter};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Kind {
@@ -36,8 +36,8 @@ impl Kind {
             Self::Redlock => Box::new(redis::Servers::start(5)?),
             Self::Sentinel => Box::new(sentinel::Group::start()?),
             Self::Cluster => Box::new(cluster::Shards::start()?),
-            Self::Postgres => Box::new(sql::Postgres::start()?),
-            Self::Mysql => Box::new(sql::MySql::start()?),
+            Self::Postgres => Box::new(sql::postgres()?),
+            Self::Mysql => Box::new(sql::mysql()?),
             Self::PeersTcp => Box::new(peers::Voters::start("tcp")?),
             Self::PeersUdp => Box::new(peers::Voters::start("udp")?),
         })
@@ -64,8 +64,11 @@ pub(crate) trait Store: Harms {
     /// Ends the last fault, and returns once the servers answer.
     fn heal(&mut self) -> Result<()>;
 
-    /// How many rows or fields the store has, if that can be seen from outside.
-    fn records(&self) -> Result<Option<usize>>;
+    /// How many rows, fields, or names and claims the voters have in all.
+    fn records(&self) -> Result<usize>;
+
+    /// The most connections that a client needs for one link to each voter.
+    fn connections(&self) -> usize;
 }
 
 /// A backend's faults, by number.
@@ -101,6 +104,18 @@ pub(crate) fn voters(url: &str) -> Result<Vec<Box<dyn Voter>>> {
         Some("peers") => boxed(turnlock::peers::voters(url)?),
         _ => boxed(turnlock_redis::voters(url)?),
     })
+}
+
+/// Clients with proxies of their own spell the addresses differently, so the voters have a name.
+pub(crate) const SET: &str = "chaos";
+
+pub(crate) fn builder(url: &str) -> Result<Builder> {
+    Ok(voters(url)?.into_iter().fold(Locks::builder().set(SET), Builder::voter))
+}
+
+/// Runs `work` on a runtime of its own.
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 /// One of `all`, or now and then each with a chance of a half and at least one.

@@ -2,10 +2,11 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use turnlock::VoterReport;
 use turnlock_testkit::servers::{PeerCluster, Server};
 
-use super::{Harm, Store, Table, some};
+use super::{Harm, Store, Table, block_on, builder, some};
 
 pub(super) struct Voters(PeerCluster);
 
@@ -47,7 +48,21 @@ impl Store for Voters {
         })
     }
 
-    fn records(&self) -> Result<Option<usize>> {
-        Ok(None)
+    fn records(&self) -> Result<usize> {
+        let report = block_on(async { Ok(builder(&self.url())?.namespace("census").check().await?) })?;
+        let sizes =
+            report.voters.iter().map(|voter| size(voter).with_context(|| format!("no size in {voter:?}")));
+        sizes.sum()
     }
+
+    fn connections(&self) -> usize {
+        self.0.voters.len()
+    }
+}
+
+/// A voter's names and claims in all its namespaces, as `turnlock doctor` shows them.
+fn size(voter: &VoterReport) -> Option<usize> {
+    let stats = &voter.findings.iter().find(|finding| finding.check == "peer")?.detail;
+    let count = |key| stats.split(", ").find_map(|part| part.strip_prefix(key))?.parse::<usize>().ok();
+    Some(count("names: ")? + count("claims: ")?)
 }

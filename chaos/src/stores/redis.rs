@@ -80,7 +80,11 @@ impl Store for Servers {
         Ok(())
     }
 
-    fn records(&self) -> Result<Option<usize>> {
-        self.0.iter().map(|node| node.server.fields().map(Some)).sum()
+    fn records(&self) -> Result<usize> {
+        self.0.iter().map(|node| node.server.fields()).sum()
+    }
+
+    fn connections(&self) -> usize {
+        self.0.len()
     }
 }

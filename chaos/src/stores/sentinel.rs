@@ -66,7 +66,11 @@ impl Store for Group {
         group.await_replica()
     }
 
-    fn records(&self) -> Result<Option<usize>> {
-        self.group.servers[self.primary].fields().map(Some)
+    fn records(&self) -> Result<usize> {
+        self.group.servers[self.primary].fields()
+    }
+
+    fn connections(&self) -> usize {
+        1 + self.group.sentinels.len()
     }
 }

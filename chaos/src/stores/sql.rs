@@ -1,17 +1,22 @@
 //! SQLite, and PostgreSQL and MariaDB behind addresses that can move.
 
 use std::net::SocketAddr;
-use std::thread;
+use std::thread::sleep;
+use std::time::Duration;
 
 use anyhow::Result;
+use fastrand::Rng;
 use sqlx::{Connection, SqliteConnection};
 use turnlock_testkit::Proxy;
 use turnlock_testkit::process::ScratchDir;
 use turnlock_testkit::servers::{MySqlServer, PostgresServer};
 
-use super::{Harm, Store, Table};
+use super::{Harm, Store, Table, block_on};
 
 const COUNT: &str = "SELECT count(*) FROM turnlock_queues";
+
+/// One for batches, and one for wake-ups.
+const CONNECTIONS: usize = 2;
 
 pub(super) struct Sqlite(ScratchDir);
 
@@ -35,45 +40,69 @@ impl Store for Sqlite {
         Ok(())
     }
 
-    fn records(&self) -> Result<Option<usize>> {
-        let url = self.url();
-        let count = async move {
-            let rows: i64 =
-                sqlx::query_scalar(COUNT).fetch_one(&mut SqliteConnection::connect(&url).await?).await?;
-            Ok(Some(rows.try_into()?))
-        };
-        // The caller may be inside a runtime.
-        let thread = thread::spawn(|| tokio::runtime::Builder::new_current_thread().build()?.block_on(count));
-        thread.join().expect("counting does not panic")
+    fn records(&self) -> Result<usize> {
+        block_on(async {
+            let mut connection = SqliteConnection::connect(&self.url()).await?;
+            let rows: i64 = sqlx::query_scalar(COUNT).fetch_one(&mut connection).await?;
+            Ok(rows.try_into()?)
+        })
+    }
+
+    fn connections(&self) -> usize {
+        CONNECTIONS
     }
 }
 
-pub(super) struct Postgres {
-    server: PostgresServer,
+/// A database server behind a proxy.
+pub(super) struct Fronted<S> {
+    server: S,
     front: Proxy,
+    url: String,
     is_down: bool,
+    sql: fn(&S, &str) -> Result<String>,
+    restart: fn(&mut S) -> Result<()>,
 }
 
-impl Postgres {
-    pub(super) fn start() -> Result<Self> {
-        let server = PostgresServer::with_config(&[("max_connections", "900")])?;
-        Ok(Self { front: Proxy::start(server.address())?, server, is_down: false })
+pub(super) fn postgres() -> Result<Fronted<PostgresServer>> {
+    let server = PostgresServer::with_config(&[("max_connections", "900")])?;
+    let front = Proxy::start(server.address())?;
+    let url = server.url_at(front.address());
+    Ok(Fronted {
+        server,
+        front,
+        url,
+        is_down: false,
+        sql: PostgresServer::sql,
+        restart: PostgresServer::restart,
+    })
+}
+
+pub(super) fn mysql() -> Result<Fronted<MySqlServer>> {
+    let server = MySqlServer::with_config(&[("max-connections", "900")])?;
+    let front = Proxy::start(server.address())?;
+    let url = server.url_at(front.address());
+    Ok(Fronted { server, front, url, is_down: false, sql: MySqlServer::sql, restart: MySqlServer::restart })
+}
+
+impl<S> Fronted<S> {
+    fn crash(&mut self, kill: fn(&mut S)) -> Result<()> {
+        kill(&mut self.server);
+        self.is_down = true;
+        Ok(())
+    }
+
+    fn isolate(&mut self, _: &mut Rng) -> Result<()> {
+        self.front.drop_everything();
+        Ok(())
     }
 }
 
-impl Table for Postgres {
+impl Table for Fronted<PostgresServer> {
     const HARMS: &[Harm<Self>] = &[
-        ("crash", |it, _| {
-            it.server.kill();
-            it.is_down = true;
-            Ok(())
-        }),
+        ("crash", |it, _| it.crash(PostgresServer::kill)),
         ("crash-backend", |it, _| it.server.crash_backend()),
         ("restart", |it, _| it.server.restart_cleanly()),
-        ("isolate", |it, _| {
-            it.front.drop_everything();
-            Ok(())
-        }),
+        ("isolate", Self::isolate),
         ("fail-over", |it, _| {
             it.server = it.server.standby()?;
             it.server.promote()?;
@@ -83,68 +112,26 @@ impl Table for Postgres {
     ];
 }
 
-impl Store for Postgres {
-    fn url(&self) -> String {
-        self.server.url_at(self.front.address())
-    }
-
-    fn tcp_servers(&self) -> Vec<SocketAddr> {
-        vec![self.front.address()]
-    }
-
-    fn heal(&mut self) -> Result<()> {
-        self.front.heal();
-        if std::mem::take(&mut self.is_down) { self.server.restart() } else { Ok(()) }
-    }
-
-    fn records(&self) -> Result<Option<usize>> {
-        Ok(Some(self.server.sql(COUNT)?.parse()?))
-    }
-}
-
-pub(super) struct MySql {
-    server: MySqlServer,
-    front: Proxy,
-    is_down: bool,
-}
-
-const BACK_UP: &str = "DROP TABLE IF EXISTS old_markers, old_queues;
-    CREATE TABLE old_markers AS SELECT * FROM turnlock_markers; CREATE TABLE old_queues AS SELECT * FROM turnlock_queues";
-
-const RESTORE: &str = "USE turnlock;\nDELETE FROM turnlock_markers;\nDELETE FROM turnlock_queues;
-    INSERT INTO turnlock_markers SELECT * FROM old_markers;\nINSERT INTO turnlock_queues SELECT * FROM old_queues;\n";
-
-impl MySql {
-    pub(super) fn start() -> Result<Self> {
-        let server = MySqlServer::with_config(&[("max-connections", "900")])?;
-        Ok(Self { front: Proxy::start(server.address())?, server, is_down: false })
-    }
-}
-
-impl Table for MySql {
+impl Table for Fronted<MySqlServer> {
     const HARMS: &[Harm<Self>] = &[
-        ("crash", |it, _| {
-            it.server.kill();
-            it.is_down = true;
-            Ok(())
-        }),
+        ("crash", |it, _| it.crash(MySqlServer::kill)),
         ("restart", |it, _| it.server.restart_cleanly()),
         ("restart-old", |it, _| {
-            it.server.sql(&format!(
-                "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; {BACK_UP}; DO SLEEP(0.5)"
-            ))?;
-            it.server.restart_with(RESTORE)
+            it.server.back_up()?;
+            // The clients write what is to be forgotten.
+            sleep(Duration::from_millis(500));
+            it.server.restore()
         }),
-        ("isolate", |it, _| {
-            it.front.drop_everything();
-            Ok(())
-        }),
+        ("isolate", Self::isolate),
     ];
 }
 
-impl Store for MySql {
+impl<S> Store for Fronted<S>
+where
+    Self: Table,
+{
     fn url(&self) -> String {
-        self.server.url().replace(&self.server.address().to_string(), &self.front.address().to_string())
+        self.url.clone()
     }
 
     fn tcp_servers(&self) -> Vec<SocketAddr> {
@@ -153,10 +140,14 @@ impl Store for MySql {
 
     fn heal(&mut self) -> Result<()> {
         self.front.heal();
-        if std::mem::take(&mut self.is_down) { self.server.restart() } else { Ok(()) }
+        if std::mem::take(&mut self.is_down) { (self.restart)(&mut self.server) } else { Ok(()) }
     }
 
-    fn records(&self) -> Result<Option<usize>> {
-        Ok(Some(self.server.sql(COUNT)?.parse()?))
+    fn records(&self) -> Result<usize> {
+        Ok((self.sql)(&self.server, COUNT)?.parse()?)
+    }
+
+    fn connections(&self) -> usize {
+        CONNECTIONS
     }
 }
