@@ -18,10 +18,6 @@ const BUSY_LIMIT: Duration = Duration::from_secs(1);
 
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY";
 
-/// The first to open a file reads its whole log, and short commands would let that grow to 4 MB.
-/// So one connection in this many has it start over.
-const CHECKPOINT_ODDS: u8 = 32;
-
 pub(super) type Statement<'a> = Query<'a, Sqlite, SqliteArguments>;
 
 pub(super) struct File(SqliteConnection);
@@ -84,10 +80,6 @@ impl File {
 async fn set_up(connection: &mut SqliteConnection) -> sqlx::Result<i64> {
     let version = || sqlx::query_scalar(schema::READ_VERSION);
     connection.execute(SETTINGS).await?;
-    if fastrand::u8(..CHECKPOINT_ODDS) == 0 {
-        // It only saves time, and a reader may lack the right.
-        let _ = connection.execute("PRAGMA wal_checkpoint").await;
-    }
     match version().fetch_one(&mut *connection).await {
         Err(sqlx::Error::Database(error)) if error.message().starts_with("no such table") => {}
         outcome => return outcome,
