@@ -1,17 +1,14 @@
 //! A seeded model check of the real [`Client`](crate::client::Client) and the
 //! real [`Table`](crate::voter::Table): faults, then healing, then a check that
 //! everybody is served. A failure prints its seed.
-//!
-//! `TURNLOCK_SIM_SEEDS=N` runs `N` schedules of each kind; `TURNLOCK_SIM_SEED=S` replays one.
 
-mod network;
-mod referee;
+mod stage;
 mod world;
 
-use std::ops::Range;
-
-use self::referee::Violation;
+use self::stage::referee::Violation::{self, FallingToken, Overlap};
+use self::stage::seeds;
 use self::world::{Scenario, World};
+use crate as protocol;
 use crate::Mode;
 use crate::mistake::{MADE, Mistake};
 
@@ -31,38 +28,15 @@ const MIXED: Scenario = Scenario {
     ..EXCLUSIVE
 };
 
-fn seeds() -> Range<u64> {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
-    match number("TURNLOCK_SIM_SEED") {
-        Some(seed) => seed..seed + 1,
-        None => 0..number("TURNLOCK_SIM_SEEDS").unwrap_or(400),
-    }
-}
-
 fn holds(scenario: Scenario) {
-    for seed in seeds() {
-        if let Err(violation) = World::new(scenario, seed).run() {
-            panic!("seed {seed}: {violation:?}");
-        }
-    }
+    seeds::all_pass(400, |seed| World::new(scenario, seed).run());
 }
 
-fn is_caught(mistake: Mistake, scenario: Scenario, expected: fn(&Violation) -> bool) {
-    MADE.set(Some(mistake));
-    let caught =
-        (0..5_000).find(|&seed| World::new(scenario, seed).run().is_err_and(|found| expected(&found)));
-    MADE.set(None);
-    let seed = caught.expect("no schedule showed the mistake");
-    println!("{mistake:?} is caught by seed {seed}");
-    World::new(scenario, seed).run().expect("the same seed is fine without the mistake");
-}
-
-fn two_holders(violation: &Violation) -> bool {
-    matches!(violation, Violation::Overlap)
-}
-
-fn falling_token(violation: &Violation) -> bool {
-    matches!(violation, Violation::FallingToken)
+fn is_caught(mistake: Mistake, scenario: Scenario, expected: Violation) {
+    seeds::one_catches(mistake, expected, |mistake, seed| {
+        MADE.set(mistake);
+        World::new(scenario, seed).run()
+    });
 }
 
 #[test]
@@ -110,56 +84,56 @@ fn a_seed_replays_exactly() {
 
 #[test]
 fn catches_a_missing_grace() {
-    is_caught(Mistake::NoGrace, EXCLUSIVE, two_holders);
+    is_caught(Mistake::NoGrace, EXCLUSIVE, Overlap);
 }
 
 #[test]
 fn catches_reclaiming_a_vote_never_had() {
-    is_caught(Mistake::ReclaimAnywhere, EXCLUSIVE, two_holders);
+    is_caught(Mistake::ReclaimAnywhere, EXCLUSIVE, Overlap);
 }
 
 #[test]
 fn catches_a_record_made_without_the_vote() {
     let scenario = Scenario { forgets: false, ..EXCLUSIVE };
-    is_caught(Mistake::RecordWithoutVote, scenario, falling_token);
+    is_caught(Mistake::RecordWithoutVote, scenario, FallingToken);
 }
 
 #[test]
 fn catches_counting_a_lapsed_vote_again() {
-    is_caught(Mistake::ReviveVote, EXCLUSIVE, two_holders);
+    is_caught(Mistake::ReviveVote, EXCLUSIVE, Overlap);
 }
 
 #[test]
 fn catches_a_renewal_that_extends_a_forgotten_vote() {
-    is_caught(Mistake::RenewalExtends, EXCLUSIVE, two_holders);
+    is_caught(Mistake::RenewalExtends, EXCLUSIVE, Overlap);
 }
 
 #[test]
 fn catches_ignoring_drift() {
-    is_caught(Mistake::NoDrift, Scenario { voters: 1, ..EXCLUSIVE }, two_holders);
+    is_caught(Mistake::NoDrift, Scenario { voters: 1, ..EXCLUSIVE }, Overlap);
 }
 
 #[test]
 fn catches_counting_from_the_answer() {
-    is_caught(Mistake::CountFromHearing, EXCLUSIVE, two_holders);
+    is_caught(Mistake::CountFromHearing, EXCLUSIVE, Overlap);
 }
 
 #[test]
 fn catches_a_missing_floor() {
-    is_caught(Mistake::NoFloor, Scenario { voters: 1, ..EXCLUSIVE }, falling_token);
+    is_caught(Mistake::NoFloor, Scenario { voters: 1, ..EXCLUSIVE }, FallingToken);
 }
 
 #[test]
 fn catches_tokens_forgotten_with_their_queue() {
-    is_caught(Mistake::RetireForgets, EXCLUSIVE, falling_token);
+    is_caught(Mistake::RetireForgets, EXCLUSIVE, FallingToken);
 }
 
 #[test]
 fn catches_a_revoke_that_frees_the_lock_at_once() {
-    is_caught(Mistake::RevokeRemoves, MIXED, two_holders);
+    is_caught(Mistake::RevokeRemoves, MIXED, Overlap);
 }
 
 #[test]
 fn catches_permits_without_slots() {
-    is_caught(Mistake::AnySlot, Scenario { modes: &[Mode::Limited(2)], ..EXCLUSIVE }, two_holders);
+    is_caught(Mistake::AnySlot, Scenario { modes: &[Mode::Limited(2)], ..EXCLUSIVE }, Overlap);
 }

@@ -5,18 +5,17 @@ use std::task::{Poll, Waker};
 
 use fastrand::Rng;
 
-use super::network::{Drifting, LEASE, Message, Network, Packet};
-use super::referee::{self, Grant, Violation};
+use super::stage::network::{Drifting, Message, Network, Packet};
+use super::stage::referee::{self, Grant, Violation};
+use super::stage::store::Store;
+use super::stage::{COOLDOWN, HEALS_AT, LEASE};
 use crate::client::{Client, Patience, RequestId};
-use crate::voter::{Now, Table};
 use crate::*;
 
 const CLIENTS: usize = 3;
 const TASKS: usize = 2;
-const HEALS_AT: u64 = 12 * LEASE;
 /// Packets held up, a pause, a grace and a dead claim can each still be in the way.
 const SERVED_BY: u64 = HEALS_AT + 10 * LEASE;
-const COOLDOWN: u64 = LEASE / 2;
 
 #[derive(Clone, Copy)]
 pub(super) struct Scenario {
@@ -45,25 +44,12 @@ struct Host {
     tasks: [(Doing, u64); TASKS],
 }
 
-struct Store {
-    table: Table,
-    backup: Table,
-    clock: Drifting,
-    wall_offset: u64,
-}
-
-impl Store {
-    fn now(&self, now: u64) -> Now {
-        Now { time: VoterTime(self.clock.read(now)), wall: WallTime((1 << 50) + self.wall_offset + now) }
-    }
-}
-
 pub(super) struct World {
     scenario: Scenario,
     rng: Rng,
     now: u64,
     next_fault: u64,
-    network: Network,
+    network: Network<()>,
     hosts: Vec<Host>,
     stores: Vec<Store>,
     history: Vec<Grant>,
@@ -80,17 +66,7 @@ impl World {
             tasks: [(Doing::Nothing, 0); TASKS],
         });
         let hosts = hosts.collect();
-        let skew = [1, LEASE / 100, LEASE * 9 / 10][rng.usize(..3)];
-        let stores = (0..scenario.voters).map(|_| {
-            let table = Table::new(VoterId(rng.u64(..)));
-            Store {
-                backup: table.clone(),
-                table,
-                clock: Drifting::new(&mut rng),
-                wall_offset: rng.u64(..skew),
-            }
-        });
-        let stores = stores.collect();
+        let stores = Store::several(scenario.voters, &mut rng);
         let network = Network::new(rng.fork());
         Self { scenario, rng, now: 0, next_fault: LEASE, network, hosts, stores, history: Vec::new() }
     }
@@ -148,12 +124,9 @@ impl World {
         let until = self.now + self.rng.u64(..2 * LEASE);
         let store = &mut self.stores[voter];
         match self.rng.u8(..16) {
-            0..=1 if self.scenario.forgets => store.table = Table::new(VoterId(self.rng.u64(..))),
-            2 if self.scenario.forgets => {
-                store.table = store.backup.clone();
-                store.table.forget(store.now(self.now));
-            }
-            3 => store.backup = store.table.clone(),
+            0..=1 if self.scenario.forgets => store.restart_empty(&mut self.rng),
+            2 if self.scenario.forgets => store.restore(self.now),
+            3 => store.back_up(),
             4 => self.hosts[client].paused_until = until,
             5 => self.hosts[client].client.failed(voter, false, ClientTime(0)),
             6 if self.scenario.revokes => self.revoke(client, voter),
@@ -162,9 +135,7 @@ impl World {
     }
 
     fn revoke(&mut self, client: usize, voter: usize) {
-        let store = &self.stores[voter];
-        let listings =
-            store.table.listings(Bound::Unbounded, store.now(self.now)).flat_map(|(_, listing)| listing);
+        let listings = self.stores[voter].listings(self.now);
         let Some(first) = listings.flat_map(|listing| listing.claims).find(|claim| claim.vote.is_some())
         else {
             return;
@@ -172,28 +143,22 @@ impl World {
         let entries = vec![Entry { name: "x".into(), op: Op::Revoke(first.ticket) }];
         let batch = Batch { entries, ..self.hosts[client].client.probe(ClientTime(0)) };
         for voter in 0..self.stores.len() {
-            self.network.send(Packet { client, voter, message: Message::Batch(batch.clone()) }, self.now);
+            self.network.send(Packet { client, voter, message: Message::Batch(batch.clone(), ()) }, self.now);
         }
     }
 
-    fn deliver(&mut self, packet: Packet) {
+    fn deliver(&mut self, packet: Packet<()>) {
         let Packet { client, voter, .. } = packet;
         let host = &mut self.hosts[client];
         let time = ClientTime(host.clock.read(self.now));
         match packet.message {
-            Message::Batch(batch) => {
-                let store = &mut self.stores[voter];
-                let (answer, pushes) = store.table.apply(&batch, store.now(self.now));
-                store.table.sweep(1, store.now(self.now));
-                self.network
-                    .send(Packet { client, voter, message: Message::Answer(batch, answer) }, self.now);
-                for notice in pushes {
-                    let client = notice.ticket.client.0 as usize;
-                    self.network.send(Packet { client, voter, message: Message::Push(notice) }, self.now);
+            Message::Batch(batch, ()) => {
+                for packet in self.stores[voter].serve(batch, (), self.now) {
+                    self.network.send(packet, self.now);
                 }
             }
             _ if self.now < host.paused_until => self.network.deliver_at(packet, host.paused_until),
-            Message::Answer(batch, answer) => host.client.answered(voter, &batch, answer, time),
+            Message::Answer(batch, (), answer) => host.client.answered(voter, &batch, answer, time),
             Message::Push(notice) => host.client.pushed(voter, notice, time),
         }
     }
@@ -212,7 +177,7 @@ impl World {
         host.client.woken().for_each(drop);
         for voter in 0..self.stores.len() {
             while let Some(batch) = host.client.next_batch(voter, time) {
-                self.network.send(Packet { client, voter, message: Message::Batch(batch) }, self.now);
+                self.network.send(Packet { client, voter, message: Message::Batch(batch, ()) }, self.now);
             }
         }
         Ok(())
@@ -246,7 +211,7 @@ impl World {
                     Poll::Ready(Ok(Some(token))) => {
                         // A voter that forgets may forget a cooldown too.
                         let cools_until =
-                            if cools && !self.scenario.forgets { since + COOLDOWN * 99 / 100 } else { 0 };
+                            if cools && !self.scenario.forgets { referee::cooled_by(since) } else { 0 };
                         self.granted(Grant { name, mode, token, at: now, cools_until })?;
                         let longest = if healed {
                             LEASE / 10

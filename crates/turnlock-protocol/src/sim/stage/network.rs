@@ -4,75 +4,75 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use crate::{Answer, Batch, Notice};
+use super::LEASE;
+use super::protocol::{Answer, Batch, Notice};
 
-/// Both the lease and the grace, in true microseconds.
-pub(super) const LEASE: u64 = 400_000;
-
+/// `C` ties an answer to the call that waits for it.
 #[derive(Clone)]
-pub(super) enum Message {
-    Batch(Batch),
-    Answer(Batch, Answer),
+pub(crate) enum Message<C> {
+    Batch(Batch, C),
+    Answer(Batch, C, Answer),
     Push(Notice),
 }
 
 #[derive(Clone)]
-pub(super) struct Packet {
-    pub(super) client: usize,
-    pub(super) voter: usize,
-    pub(super) message: Message,
+pub(crate) struct Packet<C> {
+    pub(crate) client: usize,
+    pub(crate) voter: usize,
+    pub(crate) message: Message<C>,
 }
 
 /// A clock whose rate is within half a percent of the true one.
-#[derive(Clone, Copy)]
-pub(super) struct Drifting {
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Drifting {
     offset: u64,
     per_mille: u64,
 }
 
 impl Drifting {
-    pub(super) fn new(rng: &mut Rng) -> Self {
+    pub(crate) fn new(rng: &mut Rng) -> Self {
         Self { offset: rng.u64(1..1 << 30), per_mille: [995, 1000, 1005][rng.usize(..3)] }
     }
 
-    pub(super) fn read(self, now: u64) -> u64 {
+    pub(crate) fn read(self, now: u64) -> u64 {
         self.offset + now * self.per_mille / 1000
     }
 
     /// The first true time at which it reads at least `reading`.
-    pub(super) fn when(self, reading: u64) -> u64 {
+    #[allow(dead_code, reason = "the engine's timers are tokio's")]
+    pub(crate) fn when(self, reading: u64) -> u64 {
         (reading.saturating_sub(self.offset) * 1000).div_ceil(self.per_mille)
     }
 }
 
-pub(super) struct Network {
+pub(crate) struct Network<C> {
     rng: Rng,
-    in_flight: BTreeMap<(u64, u64), Packet>,
+    in_flight: BTreeMap<(u64, u64), Packet<C>>,
     sent: u64,
     /// Until when nothing passes, by client, voter and whether it goes to the voter.
     cuts: BTreeMap<(usize, usize, bool), u64>,
     /// The percentage of packets lost, of those repeated, and of those held up.
-    pub(super) trouble: u8,
+    pub(crate) trouble: u8,
 }
 
-impl Network {
-    pub(super) fn new(mut rng: Rng) -> Self {
+impl<C: Clone> Network<C> {
+    pub(crate) fn new(mut rng: Rng) -> Self {
         let trouble = [0, 2, 10, 25][rng.usize(..4)];
         Self { rng, in_flight: BTreeMap::new(), sent: 0, cuts: BTreeMap::new(), trouble }
     }
 
-    pub(super) fn cut(&mut self, client: usize, voter: usize, until: u64) {
+    pub(crate) fn cut(&mut self, client: usize, voter: usize, until: u64) {
         let ways: &[bool] = [&[true][..], &[false], &[true, false]][self.rng.usize(..3)];
         self.cuts.extend(ways.iter().map(|&to_voter| ((client, voter, to_voter), until)));
     }
 
-    pub(super) fn heal(&mut self) {
+    pub(crate) fn heal(&mut self) {
         self.cuts.clear();
         self.trouble = 0;
     }
 
-    pub(super) fn send(&mut self, packet: Packet, now: u64) {
-        let way = (packet.client, packet.voter, matches!(packet.message, Message::Batch(_)));
+    pub(crate) fn send(&mut self, packet: Packet<C>, now: u64) {
+        let way = (packet.client, packet.voter, matches!(packet.message, Message::Batch(..)));
         if self.cuts.get(&way).is_some_and(|&until| now < until) || self.has_trouble() {
             return;
         }
@@ -84,16 +84,16 @@ impl Network {
         }
     }
 
-    pub(super) fn deliver_at(&mut self, packet: Packet, at: u64) {
+    pub(crate) fn deliver_at(&mut self, packet: Packet<C>, at: u64) {
         self.sent += 1;
         self.in_flight.insert((at, self.sent), packet);
     }
 
-    pub(super) fn next_arrival(&self) -> Option<u64> {
+    pub(crate) fn next_arrival(&self) -> Option<u64> {
         self.in_flight.first_key_value().map(|(&(at, _), _)| at)
     }
 
-    pub(super) fn receive(&mut self, now: u64) -> Option<Packet> {
+    pub(crate) fn receive(&mut self, now: u64) -> Option<Packet<C>> {
         self.in_flight.first_entry().filter(|first| first.key().0 <= now).map(|first| first.remove())
     }
 
