@@ -11,6 +11,7 @@ use turnlock_protocol::{ClientTime, Micros, Name, Terms};
 
 use crate::engine::{State, closed};
 use crate::error::readable;
+use crate::mistake::Mistake;
 use crate::{Error, ErrorKind, Guard, Locks, Token, observe};
 
 /// A request's timeout, and when it began.
@@ -157,7 +158,9 @@ impl Future for Acquire {
 
 impl Drop for Acquire {
     fn drop(&mut self) {
-        if let Some((request, _)) = self.request {
+        if let Some((request, _)) = self.request
+            && !Mistake::CancelKeepsClaim.is_made()
+        {
             self.locks.engine().with(|state, now| state.client.finish(request, now));
         }
     }

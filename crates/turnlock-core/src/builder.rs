@@ -9,9 +9,9 @@ use tokio::time::{sleep, timeout};
 use turnlock_protocol::client::{Failure, Health, Readiness};
 use turnlock_protocol::{Micros, Settings};
 
-use crate::clock::{Clock, this_host};
 use crate::engine::{self, Config, Engine, STRAGGLERS, keeper};
 use crate::error::readable;
+use crate::host::{Clock, this_host};
 use crate::voter::{Nature, Voter};
 use crate::{Error, ErrorKind, Locks, Report, check, limits, observe};
 

@@ -1,4 +1,6 @@
-//! What the engine asks of the host: its clocks, its name, and randomness.
+//! What the engine asks of the host: its clocks, its name, randomness, and tasks.
+//!
+//! In this crate's tests, a simulated host answers for the tasks that run on it.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
@@ -6,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
 use turnlock_protocol::voter::Now;
-use turnlock_protocol::{ClientTime, Micros, Process, VoterTime, WallTime};
+use turnlock_protocol::{ClientId, ClientTime, Micros, Process, VoterTime, WallTime};
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 const COUNTS_SUSPEND: ClockId = ClockId::Boottime;
@@ -19,13 +21,32 @@ fn since_boot() -> Micros {
 }
 
 /// The clock by which a client times its leases.
-#[derive(Clone, Debug, Default)]
-pub struct Clock(Option<Handle>);
+#[derive(Clone, Debug)]
+pub struct Clock(Source);
+
+#[derive(Clone, Debug)]
+enum Source {
+    Boot,
+    Runtime(Handle),
+    #[cfg(test)]
+    Simulated(std::sync::Arc<crate::sim::Host>),
+}
+
+impl Default for Clock {
+    /// The boot clock.
+    fn default() -> Self {
+        #[cfg(test)]
+        if let Some(host) = crate::sim::Host::current() {
+            return Self(Source::Simulated(host));
+        }
+        Self(Source::Boot)
+    }
+}
 
 impl Clock {
-    /// The clock of a runtime, which a test may pause. The default is the boot clock.
+    /// The clock of a runtime, which a test may pause.
     pub(crate) fn of(runtime: Handle) -> Self {
-        Self(Some(runtime))
+        Self(Source::Runtime(runtime))
     }
 
     /// Reads it.
@@ -37,7 +58,9 @@ impl Clock {
         });
         let exiting = || Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed());
         let elapsed = match &self.0 {
-            Some(runtime) if !exiting() => {
+            #[cfg(test)]
+            Source::Simulated(host) => return host.now(),
+            Source::Runtime(runtime) if !exiting() => {
                 let _context = runtime.enter();
                 tokio::time::Instant::now().into_std().saturating_duration_since(*BOOT).into()
             }
@@ -60,6 +83,22 @@ pub fn host_now() -> Now {
 /// If the operating system has no source of randomness.
 pub fn random_id() -> u64 {
     getrandom::u64().expect("the operating system provides randomness")
+}
+
+pub(crate) fn client_id() -> ClientId {
+    #[cfg(test)]
+    if let Some(host) = crate::sim::Host::current() {
+        return ClientId(host.index as u64);
+    }
+    ClientId(random_id())
+}
+
+pub(crate) fn spawn(runtime: &Handle, task: impl Future<Output = ()> + Send + 'static) {
+    #[cfg(test)]
+    if let Some(host) = crate::sim::Host::current() {
+        return host.spawn_as_on(runtime, task);
+    }
+    runtime.spawn(task);
 }
 
 pub(crate) fn this_process() -> Process {

@@ -18,17 +18,20 @@ mod acquire;
 pub mod blocking;
 mod builder;
 mod check;
-mod clock;
 mod engine;
 mod error;
 mod guard;
+mod host;
 mod inspect;
 pub mod limits;
 mod lock_all;
 mod locks;
 mod memory;
+mod mistake;
 mod observe;
 pub mod request;
+#[cfg(test)]
+mod sim;
 pub mod voter;
 
 pub use builder::Builder;

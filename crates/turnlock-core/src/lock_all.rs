@@ -6,6 +6,7 @@ use turnlock_protocol::client::Patience;
 use turnlock_protocol::{Name, Terms};
 
 use crate::acquire::{Acquire, Deadline, LockFuture};
+use crate::mistake::Mistake;
 use crate::{Error, ErrorKind, Guard, Locks, Loss, limits};
 
 /// The locks of a [`Locks::lock_all`], each with its own token. Dropping this releases them all.
@@ -86,7 +87,9 @@ pub(crate) async fn acquire(
 ) -> Result<Guards, Error> {
     limits::check_count("the number of names in `lock_all`", names.len(), limits::NAMES)?;
     names.iter().try_for_each(|name| limits::check_name(name))?;
-    names.sort_unstable();
+    if !Mistake::UnsortedNames.is_made() {
+        names.sort_unstable();
+    }
     names.dedup();
     let request = |name: &Name, patience| {
         Acquire::new(locks.clone(), name.clone(), Ok(terms.clone()), patience, deadline)
@@ -110,7 +113,8 @@ pub(crate) async fn acquire(
         }
         // Tries that are thrown away cost at most twice those that won, so the work stays linear.
         run = 2 * won + 1;
-        if held.len() == names.len() {
+        // An early lock may have been lost during the wait for a later one.
+        if held.len() == names.len() && !Mistake::NoSecondLook.is_made() {
             held.truncate(held.iter().position(|guard| !guard.is_held()).unwrap_or(held.len()));
         }
     }

@@ -19,7 +19,7 @@ pub use turnlock_protocol as protocol;
 use turnlock_protocol::voter::Listing;
 use turnlock_protocol::{Answer, Batch, ClientId, Name, Notice};
 
-pub use crate::clock::{Clock, host_now, random_id};
+pub use crate::host::{Clock, host_now, random_id};
 use crate::{Error, Finding};
 
 /// One store that votes.

@@ -10,6 +10,7 @@ use turnlock_protocol::ClientTime;
 use super::alarm::Alarm;
 use super::courier::Courier;
 use super::{Engine, State};
+use crate::host;
 
 /// Whose runtime a driver is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +61,7 @@ pub(crate) fn spawn(engine: &Arc<Engine>, runtime: &Handle) {
         }
     }
     let home = Home(engine.clone());
-    runtime.spawn(async move { drive(&home.0, Role::Home).await });
+    host::spawn(runtime, async move { drive(&home.0, Role::Home).await });
 }
 
 /// Drives the client until it is closed and has no claim left.

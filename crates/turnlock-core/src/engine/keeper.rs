@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
-use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use turnlock_protocol::{ClientTime, Micros};
 
 use super::driver::{Role, drive};
 use super::{Engine, State, exit};
-use crate::{Error, ErrorKind, observe};
+use crate::mistake::Mistake;
+use crate::{Error, ErrorKind, host, observe};
 
 /// The longest gap between two looks at an engine that has claims.
 const LOOK: Micros = Micros::millis(50);
@@ -43,8 +43,10 @@ pub(crate) fn runtime() -> Result<&'static Handle, Error> {
     Ok(RUNTIME.get_or_init(|| handle))
 }
 
-pub(super) fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Option<JoinHandle<()>> {
-    Some(RUNTIME.get()?.spawn(task))
+pub(super) fn spawn(task: impl Future<Output = ()> + Send + 'static) {
+    if let Some(runtime) = RUNTIME.get() {
+        host::spawn(runtime, task);
+    }
 }
 
 impl Engine {
@@ -100,7 +102,7 @@ async fn watch(engine: Arc<Engine>) {
             Some((gap, state.stalled))
         });
         let Some((gap, stalled)) = look else { break };
-        if stalled {
+        if stalled && !Mistake::NoKeeper.is_made() {
             last_stall = Instant::now();
             driver.get_or_insert_with(|| {
                 observe::keeper_steps_in();
@@ -112,8 +114,9 @@ async fn watch(engine: Arc<Engine>) {
         let pause = timeout(gap.into(), engine.alert.notified());
         match &mut driver {
             Some(driving) => tokio::select! {
-                () = driving => driver = None,
+                biased;
                 _ = pause => {}
+                () = driving => driver = None,
             },
             None => _ = pause.await,
         }

@@ -27,7 +27,7 @@ use self::driver::Driver;
 pub(crate) use self::driver::spawn;
 pub(crate) use self::explain::{closed, silent, too_few};
 use crate::Error;
-use crate::clock::{Clock, random_id, this_process};
+use crate::host::{Clock, client_id, this_process};
 use crate::voter::{Inbox, Session, Voter};
 
 /// How long a flush waits for a majority to remove the released claims.
@@ -80,7 +80,7 @@ struct News {
 
 impl Engine {
     pub(crate) fn new(config: Config) -> Arc<Self> {
-        let (id, voters) = (ClientId(random_id()), config.voters.len());
+        let (id, voters) = (client_id(), config.voters.len());
         let state = State {
             client: Client::new(id, this_process(), config.settings, voters),
             closed: false,

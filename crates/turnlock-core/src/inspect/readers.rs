@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::engine::{Engine, STRAGGLERS, closed, silent, too_few};
 use crate::voter::{Inbox, Link};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, host};
 
 /// How long one call may take, with the wait for its link.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -57,7 +58,7 @@ impl Readers {
             let asking = ask(Reader { engine: self.engine.clone(), voter, slot, wanted: wanted.clone() });
             let tell = tell.clone();
             // A task of its own lets a slow voter finish its call, and so keep its link.
-            tokio::spawn(async move { _ = tell.send((voter, asking.await)) });
+            host::spawn(&Handle::current(), async move { _ = tell.send((voter, asking.await)) });
         }
         drop(tell);
 

@@ -53,12 +53,14 @@ pub(crate) struct Network<C> {
     cuts: BTreeMap<(usize, usize, bool), u64>,
     /// The percentage of packets lost, of those repeated, and of those held up.
     pub(crate) trouble: u8,
+    /// Every packet takes the same time, so none is overtaken.
+    pub(crate) steady: bool,
 }
 
 impl<C: Clone> Network<C> {
     pub(crate) fn new(mut rng: Rng) -> Self {
         let trouble = [0, 2, 10, 25][rng.usize(..4)];
-        Self { rng, in_flight: BTreeMap::new(), sent: 0, cuts: BTreeMap::new(), trouble }
+        Self { rng, in_flight: BTreeMap::new(), sent: 0, cuts: BTreeMap::new(), trouble, steady: false }
     }
 
     pub(crate) fn cut(&mut self, client: usize, voter: usize, until: u64) {
@@ -79,7 +81,7 @@ impl<C: Clone> Network<C> {
         for _ in 0..1 + u8::from(self.has_trouble()) {
             let longest =
                 if self.has_trouble() { [LEASE / 20, LEASE, 2 * LEASE][self.rng.usize(..3)] } else { 2_000 };
-            let delay = self.rng.u64(50..longest);
+            let delay = if self.steady { 1_000 } else { self.rng.u64(50..longest) };
             self.deliver_at(packet.clone(), now + delay);
         }
     }
