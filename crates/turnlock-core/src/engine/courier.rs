@@ -80,6 +80,8 @@ impl<'a> Courier<'a> {
     async fn connect(&mut self) -> Result<Box<dyn Link>, Error> {
         let engine = self.engine;
         let (probe, patience) = engine.with(|state, now| {
+            // Mail must not wake a courier that cannot take it, whatever an earlier one left here.
+            self.set_hungry(false, state);
             let least = if state.client.is_idle() { FIRST_PATIENCE } else { Micros::ZERO };
             (state.client.probe(now), self.patience(state).max(least))
         });
@@ -172,7 +174,6 @@ impl<'a> Courier<'a> {
             })
         });
         _ = timeout(IDLE_RETRY, wanted).await;
-        self.engine.with(|state, _| self.set_hungry(false, state));
     }
 
     fn set_hungry(&self, hungry: bool, state: &mut State) {
@@ -207,8 +208,12 @@ impl<'a> Courier<'a> {
     fn note_failure(&self, error: &Error, state: &mut State, now: ClientTime) -> bool {
         let again = super::explain::is_out(state.client.roster().health()[self.voter]);
         self.set_hungry(false, state);
-        state.news[self.voter].fault = Some(error.clone());
-        state.client.failed(self.voter, error.kind() != ErrorKind::Unreachable, now);
+        let (news, refusing) = (&mut state.news[self.voter], error.kind() != ErrorKind::Unreachable);
+        news.fault = Some(error.clone());
+        if refusing {
+            news.refusal = Some(error.clone());
+        }
+        state.client.failed(self.voter, refusing, now);
         state.observers.drain(..).for_each(Waker::wake);
         again
     }

@@ -75,7 +75,10 @@ pub(super) async fn drive(engine: &Arc<Engine>, role: Role) {
             state.stalled &= role == Role::Keeper;
             let driver = &mut state.drivers[role as usize];
             (driver.waker, driver.polls) = (None, driver.polls + 1);
-            state.client.tick(now);
+            // The keeper knows a stall by the ticks that are overdue, so its idle driver must leave them.
+            if state.role() == role {
+                state.client.tick(now);
+            }
         });
         for courier in &mut couriers {
             _ = courier.as_mut().poll(cx);

@@ -103,11 +103,13 @@ impl State {
         let roster = self.client.roster();
         let seen_out = roster.health().iter().filter(|health| is_out(**health)).count();
         let explained = roster.health().len() - seen_out < roster.majority();
+        // By the time that a refused task runs, the voters may be up again, or down.
+        let was_refused = failure == Failure::Refused && roster.readiness(now) != Readiness::Failed(failure);
         let voters = roster.health().iter().zip(&self.news).enumerate();
         let faults = voters.filter_map(|(voter, (&health, news))| {
-            // A voter that refuses writes may be up again by now, and one that is silent not yet down.
-            let refused = failure == Failure::Refused && !explained;
-            let fault = news.fault.clone().filter(|_| is_out(health) || refused);
+            let refusal = news.refusal.clone().filter(|_| was_refused);
+            let fault = refusal.or_else(|| news.fault.clone().filter(|_| is_out(health)));
+            // A voter that is silent may not be down yet.
             let quiet = health == Health::Unknown || (failure == Failure::Unreachable && !explained);
             let recent = now.since(news.heard) < super::STRAGGLERS.into();
             let unanswered = || Error::new(ErrorKind::Unreachable, "no answer in time");

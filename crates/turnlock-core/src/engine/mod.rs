@@ -75,6 +75,8 @@ pub(crate) struct State {
 struct News {
     heard: ClientTime,
     fault: Option<Error>,
+    /// The last fault that was an answer.
+    refusal: Option<Error>,
     probe_wanted: bool,
 }
 

@@ -6,6 +6,7 @@ mod flaw;
 mod host;
 mod journal;
 mod link;
+mod regressions;
 #[path = "../../../turnlock-protocol/src/sim/stage/mod.rs"]
 mod stage;
 mod worker;
