@@ -166,7 +166,7 @@ impl Drop for Acquire {
     }
 }
 
-/// The future of [`Locks::lock`].
+/// The future of [`Locks::lock`]. [`Request`](crate::request::Request) has its errors and cancel safety.
 #[must_use = "futures do nothing unless polled"]
 #[derive(Debug)]
 pub struct LockFuture(pub(crate) Acquire);
@@ -183,7 +183,7 @@ impl Future for LockFuture {
     }
 }
 
-/// The future of [`Locks::try_lock`].
+/// The future of [`Locks::try_lock`]. [`Request`](crate::request::Request) has its errors and cancel safety.
 #[must_use = "futures do nothing unless polled"]
 #[derive(Debug)]
 pub struct TryLockFuture(pub(crate) Acquire);

@@ -33,7 +33,7 @@ fn wait<F: IntoFuture>(future: F) -> F::Output {
 #[derive(Debug)]
 pub enum Blocking {}
 
-/// A blocking [`Locks`](crate::Locks). Each method does what its namesake there does.
+/// A blocking [`Locks`](crate::Locks). Each method does what its namesake there does, with the same errors.
 #[derive(Clone, Debug)]
 pub struct Locks(crate::Locks);
 
@@ -96,6 +96,10 @@ impl Locks {
 
 impl Request<One, Blocking> {
     /// Waits for the lock.
+    ///
+    /// # Errors
+    ///
+    /// As for awaiting a [`Request`].
     pub fn wait(self) -> Result<Guard, Error> {
         wait(self.flavored()).map(Guard)
     }
@@ -115,6 +119,10 @@ impl Request<One, Blocking> {
 
 impl Request<Try, Blocking> {
     /// Waits for the voters' answer.
+    ///
+    /// # Errors
+    ///
+    /// As for awaiting a [`Request`].
     pub fn wait(self) -> Result<Option<Guard>, Error> {
         Ok(wait(self.flavored())?.map(Guard))
     }
@@ -122,12 +130,16 @@ impl Request<Try, Blocking> {
 
 impl Request<All, Blocking> {
     /// Waits for all the locks.
+    ///
+    /// # Errors
+    ///
+    /// As for awaiting a [`Request`].
     pub fn wait(self) -> Result<Guards, Error> {
         wait(self.flavored()).map(Guards)
     }
 }
 
-/// A blocking [`Guard`](crate::Guard). Each method does what its namesake there does.
+/// A blocking [`Guard`](crate::Guard). Each method does what its namesake there does, with the same errors.
 #[must_use = "dropping a guard releases its lock"]
 #[derive(Debug)]
 pub struct Guard(crate::Guard);

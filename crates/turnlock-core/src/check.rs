@@ -10,7 +10,7 @@ use turnlock_protocol::{Answer, Verdict};
 
 use crate::engine::{Engine, silent};
 use crate::error::readable;
-use crate::voter::{Link, Session, host_now};
+use crate::voter::{Link, host_now};
 use crate::{Error, ErrorKind};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -109,8 +109,7 @@ pub(crate) async fn run(engine: &Arc<Engine>) -> Report {
 }
 
 async fn check_voter(engine: &Arc<Engine>, at: usize, findings: &mut Vec<Finding>) -> Result<(), Error> {
-    let session = Session { inbox: Some(engine.inbox(at)), ..engine.session() };
-    let link = engine.config.voters[at].connect(session).await?;
+    let link = engine.config.voters[at].connect(engine.listening_session(at)).await?;
     let (mut round_trip, mut answer) = probe(engine, at, &*link).await?;
     for _ in 1..PROBES {
         let (time, next) = probe(engine, at, &*link).await?;

@@ -8,7 +8,7 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use turnlock_protocol::client::RequestId;
+use turnlock_protocol::client::{Client, RequestId};
 use turnlock_protocol::{ClientTime, Micros, Name};
 
 use crate::{Error, ErrorKind, Locks, Loss, Token, observe};
@@ -109,7 +109,7 @@ impl Guard {
     /// Queues the release. Returns whether the lock was held until then.
     pub(crate) fn let_go(&mut self) -> Result<(), Loss> {
         self.released = true;
-        self.end(|client, request, now| client.release(request, now))
+        self.end(Client::release)
     }
 
     pub(crate) async fn confirm(&self, held: Result<(), Loss>) -> Result<(), Error> {
@@ -137,10 +137,7 @@ impl Guard {
         remaining.inspect_err(|&loss| self.report(loss))
     }
 
-    fn end(
-        &self,
-        end: fn(&mut turnlock_protocol::client::Client, RequestId, ClientTime),
-    ) -> Result<(), Loss> {
+    fn end(&self, end: fn(&mut Client, RequestId, ClientTime)) -> Result<(), Loss> {
         let (remaining, now) = self.locks.engine().with(|state, now| {
             let remaining = state.client.remaining(self.request, now);
             end(&mut state.client, self.request, now);
@@ -162,7 +159,7 @@ impl Drop for Guard {
         if self.released {
             self.locks.engine().with(|state, now| state.client.finish(self.request, now));
         } else {
-            _ = self.end(|client, request, now| client.finish(request, now));
+            _ = self.end(Client::finish);
         }
     }
 }

@@ -16,7 +16,7 @@ use super::alarm::Alarm;
 use super::driver::Role;
 use super::explain::silent;
 use super::{Engine, State};
-use crate::voter::{Link, Session};
+use crate::voter::Link;
 use crate::{Error, ErrorKind, observe};
 
 /// How often an idle link is probed, so that neither end nor a firewall forgets it.
@@ -85,9 +85,8 @@ impl<'a> Courier<'a> {
             let least = if state.client.is_idle() { FIRST_PATIENCE } else { Micros::ZERO };
             (state.client.probe(now), self.patience(state).max(least))
         });
-        let session = Session { inbox: Some(engine.inbox(self.voter)), ..engine.session() };
         let open = async {
-            let link = engine.config.voters[self.voter].connect(session).await?;
+            let link = engine.config.voters[self.voter].connect(engine.listening_session(self.voter)).await?;
             let answer = link.exchange(&probe).await?;
             Ok((link, answer))
         };
@@ -166,8 +165,8 @@ impl<'a> Courier<'a> {
         sleep(self.backoff.next().unwrap_or_default().min(lease.part(4).into())).await;
         let wanted = poll_fn(|_| {
             self.engine.with(|state, _| {
-                let is_up = state.news.iter().filter(|news| news.heard > ClientTime::default()).count();
-                let connecting = is_up < state.client.roster().majority();
+                let heard = state.news.iter().filter(|news| news.heard > ClientTime::default()).count();
+                let connecting = heard < state.client.roster().majority();
                 let wanted = connecting || !state.client.is_idle() || state.has_mail(self.voter);
                 self.set_hungry(!wanted, state);
                 if wanted { Poll::Ready(()) } else { Poll::Pending }

@@ -26,7 +26,7 @@ pub(crate) fn closed() -> Error {
 /// The error for a call that the voters in `faults` kept from a majority. `outcome` says what is left.
 pub(crate) fn too_few(engine: &Engine, faults: &[(usize, Error)], outcome: &str) -> Error {
     let voters = &engine.config.voters;
-    let spare = voters.len() - (voters.len() / 2 + 1);
+    let spare = voters.len() - engine.config.majority();
     let refusals =
         faults.iter().map(|(_, fault)| fault.kind()).filter(|&kind| kind != ErrorKind::Unreachable);
     let kind = refusals.clone().nth(spare).unwrap_or(ErrorKind::Unreachable);

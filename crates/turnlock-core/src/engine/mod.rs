@@ -45,6 +45,12 @@ pub(crate) struct Config {
     pub(crate) clock: Clock,
 }
 
+impl Config {
+    pub(crate) fn majority(&self) -> usize {
+        self.voters.len() / 2 + 1
+    }
+}
+
 pub(crate) struct Engine {
     pub(crate) config: Config,
     id: ClientId,
@@ -137,6 +143,11 @@ impl Engine {
     pub(crate) fn session(&self) -> Session {
         let Config { namespace, clock, .. } = &self.config;
         Session { namespace: namespace.clone(), client: self.id, clock: clock.clone(), inbox: None }
+    }
+
+    /// The session of a link that takes `voter`'s pushes.
+    pub(crate) fn listening_session(self: &Arc<Self>, voter: usize) -> Session {
+        Session { inbox: Some(self.inbox(voter)), ..self.session() }
     }
 
     /// Where `voter`'s pushes go.

@@ -15,8 +15,8 @@ pub(super) struct Quorum {
 
 impl Quorum {
     pub(super) fn new(locks: &Locks, answered: usize) -> Self {
-        let voters = locks.engine().config.voters.len();
-        let majority = voters / 2 + 1;
+        let config = &locks.engine().config;
+        let (voters, majority) = (config.voters.len(), config.majority());
         Self { majority, needed: majority - (voters - answered) }
     }
 

@@ -51,8 +51,10 @@ impl Readers {
         T: Send + 'static,
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let open = self.engine.with(|state, _| (!state.closed).then(|| state.client.roster().majority()));
-        let (majority, start) = (open.ok_or_else(closed)?, Instant::now());
+        if self.engine.with(|state, _| state.closed) {
+            return Err(closed());
+        }
+        let (majority, start) = (self.engine.config.majority(), Instant::now());
         let ((wanted, _wanting), (tell, mut told)) = (mpsc::channel(1), mpsc::unbounded_channel());
         for (voter, slot) in self.slots.iter().cloned().enumerate() {
             let asking = ask(Reader { engine: self.engine.clone(), voter, slot, wanted: wanted.clone() });
