@@ -11,6 +11,7 @@ use turnlock_protocol::{ClientTime, Micros, Name, Terms};
 
 use crate::engine::{State, closed};
 use crate::error::readable;
+use crate::mistake::Mistake;
 use crate::{Error, ErrorKind, Guard, Locks, Token, observe};
 
 /// A request's timeout, and when it began.
@@ -157,13 +158,15 @@ impl Future for Acquire {
 
 impl Drop for Acquire {
     fn drop(&mut self) {
-        if let Some((request, _)) = self.request {
+        if let Some((request, _)) = self.request
+            && !Mistake::CancelKeepsClaim.is_made()
+        {
             self.locks.engine().with(|state, now| state.client.finish(request, now));
         }
     }
 }
 
-/// The future of [`Locks::lock`].
+/// The future of [`Locks::lock`]. [`Request`](crate::request::Request) has its errors and cancel safety.
 #[must_use = "futures do nothing unless polled"]
 #[derive(Debug)]
 pub struct LockFuture(pub(crate) Acquire);
@@ -180,7 +183,7 @@ impl Future for LockFuture {
     }
 }
 
-/// The future of [`Locks::try_lock`].
+/// The future of [`Locks::try_lock`]. [`Request`](crate::request::Request) has its errors and cancel safety.
 #[must_use = "futures do nothing unless polled"]
 #[derive(Debug)]
 pub struct TryLockFuture(pub(crate) Acquire);

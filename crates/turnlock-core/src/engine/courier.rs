@@ -16,7 +16,7 @@ use super::alarm::Alarm;
 use super::driver::Role;
 use super::explain::silent;
 use super::{Engine, State};
-use crate::voter::{Link, Session};
+use crate::voter::Link;
 use crate::{Error, ErrorKind, observe};
 
 /// How often an idle link is probed, so that neither end nor a firewall forgets it.
@@ -80,12 +80,13 @@ impl<'a> Courier<'a> {
     async fn connect(&mut self) -> Result<Box<dyn Link>, Error> {
         let engine = self.engine;
         let (probe, patience) = engine.with(|state, now| {
+            // Mail must not wake a courier that cannot take it, whatever an earlier one left here.
+            self.set_hungry(false, state);
             let least = if state.client.is_idle() { FIRST_PATIENCE } else { Micros::ZERO };
             (state.client.probe(now), self.patience(state).max(least))
         });
-        let session = Session { inbox: Some(engine.inbox(self.voter)), ..engine.session() };
         let open = async {
-            let link = engine.config.voters[self.voter].connect(session).await?;
+            let link = engine.config.voters[self.voter].connect(engine.listening_session(self.voter)).await?;
             let answer = link.exchange(&probe).await?;
             Ok((link, answer))
         };
@@ -164,15 +165,14 @@ impl<'a> Courier<'a> {
         sleep(self.backoff.next().unwrap_or_default().min(lease.part(4).into())).await;
         let wanted = poll_fn(|_| {
             self.engine.with(|state, _| {
-                let is_up = state.news.iter().filter(|news| news.heard > ClientTime::default()).count();
-                let connecting = is_up < state.client.roster().majority();
+                let heard = state.news.iter().filter(|news| news.heard > ClientTime::default()).count();
+                let connecting = heard < state.client.roster().majority();
                 let wanted = connecting || !state.client.is_idle() || state.has_mail(self.voter);
                 self.set_hungry(!wanted, state);
                 if wanted { Poll::Ready(()) } else { Poll::Pending }
             })
         });
         _ = timeout(IDLE_RETRY, wanted).await;
-        self.engine.with(|state, _| self.set_hungry(false, state));
     }
 
     fn set_hungry(&self, hungry: bool, state: &mut State) {
@@ -207,8 +207,12 @@ impl<'a> Courier<'a> {
     fn note_failure(&self, error: &Error, state: &mut State, now: ClientTime) -> bool {
         let again = super::explain::is_out(state.client.roster().health()[self.voter]);
         self.set_hungry(false, state);
-        state.news[self.voter].fault = Some(error.clone());
-        state.client.failed(self.voter, error.kind() != ErrorKind::Unreachable, now);
+        let (news, refusing) = (&mut state.news[self.voter], error.kind() != ErrorKind::Unreachable);
+        news.fault = Some(error.clone());
+        if refusing {
+            news.refusal = Some(error.clone());
+        }
+        state.client.failed(self.voter, refusing, now);
         state.observers.drain(..).for_each(Waker::wake);
         again
     }

@@ -10,6 +10,7 @@ use turnlock_protocol::ClientTime;
 use super::alarm::Alarm;
 use super::courier::Courier;
 use super::{Engine, State};
+use crate::host;
 
 /// Whose runtime a driver is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +61,7 @@ pub(crate) fn spawn(engine: &Arc<Engine>, runtime: &Handle) {
         }
     }
     let home = Home(engine.clone());
-    runtime.spawn(async move { drive(&home.0, Role::Home).await });
+    host::spawn(runtime, async move { drive(&home.0, Role::Home).await });
 }
 
 /// Drives the client until it is closed and has no claim left.
@@ -74,7 +75,10 @@ pub(super) async fn drive(engine: &Arc<Engine>, role: Role) {
             state.stalled &= role == Role::Keeper;
             let driver = &mut state.drivers[role as usize];
             (driver.waker, driver.polls) = (None, driver.polls + 1);
-            state.client.tick(now);
+            // The keeper knows a stall by the ticks that are overdue, so its idle driver must leave them.
+            if state.role() == role {
+                state.client.tick(now);
+            }
         });
         for courier in &mut couriers {
             _ = courier.as_mut().poll(cx);

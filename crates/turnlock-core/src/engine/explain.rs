@@ -26,7 +26,7 @@ pub(crate) fn closed() -> Error {
 /// The error for a call that the voters in `faults` kept from a majority. `outcome` says what is left.
 pub(crate) fn too_few(engine: &Engine, faults: &[(usize, Error)], outcome: &str) -> Error {
     let voters = &engine.config.voters;
-    let spare = voters.len() - (voters.len() / 2 + 1);
+    let spare = voters.len() - engine.config.majority();
     let refusals =
         faults.iter().map(|(_, fault)| fault.kind()).filter(|&kind| kind != ErrorKind::Unreachable);
     let kind = refusals.clone().nth(spare).unwrap_or(ErrorKind::Unreachable);
@@ -103,11 +103,13 @@ impl State {
         let roster = self.client.roster();
         let seen_out = roster.health().iter().filter(|health| is_out(**health)).count();
         let explained = roster.health().len() - seen_out < roster.majority();
+        // By the time that a refused task runs, the voters may be up again, or down.
+        let was_refused = failure == Failure::Refused && roster.readiness(now) != Readiness::Failed(failure);
         let voters = roster.health().iter().zip(&self.news).enumerate();
         let faults = voters.filter_map(|(voter, (&health, news))| {
-            // A voter that refuses writes may be up again by now, and one that is silent not yet down.
-            let refused = failure == Failure::Refused && !explained;
-            let fault = news.fault.clone().filter(|_| is_out(health) || refused);
+            let refusal = news.refusal.clone().filter(|_| was_refused);
+            let fault = refusal.or_else(|| news.fault.clone().filter(|_| is_out(health)));
+            // A voter that is silent may not be down yet.
             let quiet = health == Health::Unknown || (failure == Failure::Unreachable && !explained);
             let recent = now.since(news.heard) < super::STRAGGLERS.into();
             let unanswered = || Error::new(ErrorKind::Unreachable, "no answer in time");

@@ -27,7 +27,7 @@ use self::driver::Driver;
 pub(crate) use self::driver::spawn;
 pub(crate) use self::explain::{closed, silent, too_few};
 use crate::Error;
-use crate::clock::{Clock, random_id, this_process};
+use crate::host::{Clock, client_id, this_process};
 use crate::voter::{Inbox, Session, Voter};
 
 /// How long a flush waits for a majority to remove the released claims.
@@ -43,6 +43,12 @@ pub(crate) struct Config {
     pub(crate) settings: Settings,
     pub(crate) lease: Duration,
     pub(crate) clock: Clock,
+}
+
+impl Config {
+    pub(crate) fn majority(&self) -> usize {
+        self.voters.len() / 2 + 1
+    }
 }
 
 pub(crate) struct Engine {
@@ -75,12 +81,14 @@ pub(crate) struct State {
 struct News {
     heard: ClientTime,
     fault: Option<Error>,
+    /// The last fault that was an answer.
+    refusal: Option<Error>,
     probe_wanted: bool,
 }
 
 impl Engine {
     pub(crate) fn new(config: Config) -> Arc<Self> {
-        let (id, voters) = (ClientId(random_id()), config.voters.len());
+        let (id, voters) = (client_id(), config.voters.len());
         let state = State {
             client: Client::new(id, this_process(), config.settings, voters),
             closed: false,
@@ -135,6 +143,11 @@ impl Engine {
     pub(crate) fn session(&self) -> Session {
         let Config { namespace, clock, .. } = &self.config;
         Session { namespace: namespace.clone(), client: self.id, clock: clock.clone(), inbox: None }
+    }
+
+    /// The session of a link that takes `voter`'s pushes.
+    pub(crate) fn listening_session(self: &Arc<Self>, voter: usize) -> Session {
+        Session { inbox: Some(self.inbox(voter)), ..self.session() }
     }
 
     /// Where `voter`'s pushes go.

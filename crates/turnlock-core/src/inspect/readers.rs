@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::engine::{Engine, STRAGGLERS, closed, silent, too_few};
 use crate::voter::{Inbox, Link};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, host};
 
 /// How long one call may take, with the wait for its link.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -50,14 +51,16 @@ impl Readers {
         T: Send + 'static,
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let open = self.engine.with(|state, _| (!state.closed).then(|| state.client.roster().majority()));
-        let (majority, start) = (open.ok_or_else(closed)?, Instant::now());
+        if self.engine.with(|state, _| state.closed) {
+            return Err(closed());
+        }
+        let (majority, start) = (self.engine.config.majority(), Instant::now());
         let ((wanted, _wanting), (tell, mut told)) = (mpsc::channel(1), mpsc::unbounded_channel());
         for (voter, slot) in self.slots.iter().cloned().enumerate() {
             let asking = ask(Reader { engine: self.engine.clone(), voter, slot, wanted: wanted.clone() });
             let tell = tell.clone();
             // A task of its own lets a slow voter finish its call, and so keep its link.
-            tokio::spawn(async move { _ = tell.send((voter, asking.await)) });
+            host::spawn(&Handle::current(), async move { _ = tell.send((voter, asking.await)) });
         }
         drop(tell);
 
