@@ -18,6 +18,9 @@ jobs:
       - run: cargo test --release --package turnlock-protocol --lib sim
         env:
           TURNLOCK_SIM_SEEDS: "112000"
+      - run: cargo test --release --package turnlock-core --lib
+        env:
+          TURNLOCK_SIM_SEEDS: "10000"
       - run: cargo test --release --package turnlock-peer --lib damaged
         env:
           TURNLOCK_FUZZ_ROUNDS: "20000000"
@@ -30,7 +33,7 @@ jobs:
       - uses: dtolnay/rust-toolchain@stable
       - run: cargo xtask test --install
       - run: cargo xtask chaos --minutes 30
-      - run: cargo xtask load
+      - run: cargo xtask load --lease 30s
       - uses: actions/upload-artifact@v4
         if: always()
         with:

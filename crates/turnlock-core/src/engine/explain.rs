@@ -60,7 +60,11 @@ impl Engine {
                 (ErrorKind::Misconfigured, cause)
             }
             Failure::Full => {
-                (ErrorKind::Refused, format!("the lock has {MAX_CLAIMS} claims, which is the most"))
+                let cause = format!(
+                    "the lock has the most claims allowed ({MAX_CLAIMS}), or on peers this client or its \
+                     namespace has; hold or wait for fewer at once"
+                );
+                (ErrorKind::Refused, cause)
             }
         };
         Error::new(kind, format!("{outcome}: {cause}"))
