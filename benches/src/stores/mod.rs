@@ -1,6 +1,7 @@
 //! The stores. Each module starts its servers, and holds its rivals and their targets.
 
 mod delay;
+mod etcd;
 mod mysql;
 mod peers;
 mod postgres;
@@ -13,7 +14,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 
-pub(crate) use self::peers::EtcdCluster;
+pub(crate) use self::etcd::EtcdCluster;
 use crate::contender::{Contender, TURNLOCK};
 use crate::options::{Options, selects};
 use crate::workloads::Flavor;

@@ -64,6 +64,10 @@ pub async fn fence<DB: Fenced>(
 /// # Errors
 ///
 /// The database's, if the user may not create tables, say.
+///
+/// # Cancel safety
+///
+/// The table may or may not have been made. Calling this again is harmless.
 pub async fn create_fences<'c, DB: Fenced>(database: impl Acquire<'c, Database = DB>) -> sqlx::Result<()> {
     DB::create(&mut *database.acquire().await?).await
 }

@@ -5,7 +5,7 @@ use turnlock_core::Error;
 use crate::failure::misconfigured;
 
 /// The version of the tables, and of the JSON in them.
-pub const VERSION: i64 = 1;
+const VERSION: i64 = 1;
 
 pub(crate) const READ_VERSION: &str = "SELECT max(version) FROM turnlock_schema";
 

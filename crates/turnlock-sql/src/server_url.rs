@@ -42,7 +42,7 @@ pub(crate) fn parse<T: ConnectOptions>(url: &str, schemes: &[&str], known: &[&st
         let known: Vec<_> = known.iter().copied().filter(|known| !known.ends_with('[')).collect();
         let known = known.join(", ");
         return Err(misconfigured(format!(
-            "the option {key:?} is unknown; use lease, grace, namespace, set, {known}"
+            "the option {key:?} is unknown; this URL takes {known}, and through `turnlock::connect` also lease, grace, namespace and set"
         )));
     }
     T::from_url(&url).map_err(|error| match error {

@@ -13,14 +13,17 @@ use crate::{Builder, Error, ErrorKind, Locks, backends};
 /// | `postgres://`, `postgresql://` | `postgres` |
 /// | `mysql://`, `mariadb://` | `mysql` |
 /// | `redis://`, `rediss://`, `valkey://`, `redis+unix://`, `redlock://H:P,H:P,H:P` | `redis` |
+/// | `redis+sentinel://H:P,H:P/SERVICE`, `redis+cluster://H:P,H:P` | `redis` |
 /// | `peers://H:P,H:P,H:P` | `peers` |
 ///
 /// Each takes the options `lease=`, `grace=`, `namespace=` and `set=`, which are the
 /// [`Builder`]'s methods of those names. Durations read like `500ms`, `10s` or `2m`.
+/// A peers URL with `listen=` or `number=` starts its voter here, before connecting.
 ///
 /// # Errors
 ///
-/// `Misconfigured` for a URL or an option that is unknown, malformed, or given two values.
+/// `Misconfigured` for a URL or an option that is unknown, malformed, or given two values, and
+/// the errors of starting such a voter.
 pub fn builder(url: impl AsRef<str>) -> Result<Builder, Error> {
     let (mut builder, mut options) = (Locks::builder(), Options::default());
     for url in split(url.as_ref()) {

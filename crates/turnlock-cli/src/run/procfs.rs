@@ -23,11 +23,11 @@ pub(super) fn lists_children() -> bool {
     fs::exists("/proc/thread-self/children").unwrap_or(false)
 }
 
-/// The children that a process's threads list. With `hidepid`, some show nowhere else.
-pub(super) fn children(pid: Pid) -> Vec<Pid> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+/// The children that a process's threads list, unless it is gone or hidden.
+pub(super) fn children(pid: Pid) -> Option<Vec<Pid>> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
     let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    lists.collect::<String>().split_whitespace().flat_map(str::parse).map(Pid::from_raw).collect()
+    Some(lists.collect::<String>().split_whitespace().flat_map(str::parse).map(Pid::from_raw).collect())
 }
 
 /// The fields of a process's `stat` from the third on.

@@ -13,13 +13,15 @@ use super::procfs::{self, Stat};
 /// This process's descendants through those children that `belongs` picks, parents first.
 ///
 /// It follows the kernel's lists of children. Reading every process's `stat` instead can take a busy
-/// host longer than the lease has left, so that is only for a kernel with no such lists.
+/// host longer than the lease has left, so that is only for where there is no list to read.
 pub(super) fn descendants(belongs: impl Fn(Pid) -> bool) -> Vec<Pid> {
-    if procfs::lists_children() {
-        walk(belongs, procfs::children)
-    } else {
-        walk(belongs, children_by_search())
-    }
+    let (has_lists, mut search) = (procfs::lists_children(), None);
+    walk(belongs, |parent| match has_lists.then(|| procfs::children(parent)).flatten() {
+        Some(children) => children,
+        None if kill(parent, None) == Err(Errno::ESRCH) => Vec::new(),
+        // With `hidepid`, a setgid process's lists are hidden too, but its children still name it.
+        None => search.get_or_insert_with(children_by_search)(parent),
+    })
 }
 
 fn children_by_search() -> impl FnMut(Pid) -> Vec<Pid> {

@@ -34,7 +34,7 @@ impl Options {
                 };
                 let known = known.join(", ");
                 return Err(misconfigured(format!(
-                    "{which} is unknown; this URL takes lease, grace, namespace, set, {known}"
+                    "{which} is unknown; this URL takes {known}, and through `turnlock::connect` also lease, grace, namespace and set"
                 )));
             }
             if options.insert(key.clone(), value.clone()).is_some_and(|earlier| earlier != value) {

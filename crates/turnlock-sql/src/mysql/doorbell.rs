@@ -1,8 +1,8 @@
 //! Wake-ups by `GET_LOCK`.
 //!
-//! A claim that shares its queue with other clients has a user lock of its own, its bell, for as
-//! long as it is queued. A waiter blocks on the bell of the claim before it, on a second
-//! connection, and reads the queue in the same round trip. Votes come only from that read.
+//! A claim that others may wait behind has a user lock of its own, its bell. A waiter blocks on the
+//! bell of the claim before it, on a second connection, and reads the queue in the same round trip.
+//! Votes come only from that read.
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -74,7 +74,7 @@ impl SqliteVoter {
                 "mode=rw" => voter.create = false,
                 _ => {
                     let key = option.split('=').next().unwrap_or_default();
-                    let known = "lease, grace, namespace, set, mode=rwc and mode=rw";
+                    let known = "mode=rwc and mode=rw, and through `turnlock::connect` also lease, grace, namespace and set";
                     return Err(misconfigured(format!(
                         "option {key:?} is unknown or unfit for locks; SQLite takes {known}"
                     )));

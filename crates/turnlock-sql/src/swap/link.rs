@@ -98,7 +98,7 @@ impl Shared {
 impl Link for SwapLink {
     async fn exchange(&self, batch: &Batch) -> Result<Answer, Error> {
         let shared = &*self.shared;
-        shared.sweep_by_chance(batch.entries.len()).await;
+        shared.sweep_by_chance(batch).await;
         let mut database = shared.database.lock().await;
         let answer = Exchange::new(shared, &mut **database, batch).run().await?;
         let mut known = shared.known.lock();

@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use turnlock_core::Error;
-use turnlock_core::voter::protocol::Micros;
+use turnlock_core::voter::protocol::{Batch, Micros};
 
 use super::link::LAST;
 use super::rows::int;
-use super::{Select, Shared, Snapshot, Sweep};
+use super::{Select, Shared, Snapshot, Sweep, plan};
 
 /// How long a row stays after it has ended, since its name is likely to be used again.
 pub(super) const LINGER: Micros = Micros::millis(1000);
@@ -56,15 +56,18 @@ struct Step {
 
 impl Shared {
     /// A client may exit before its first sweep. So until then it sweeps, on average, more rows than it writes.
-    pub(super) async fn sweep_by_chance(&self, operations: usize) {
+    pub(super) async fn sweep_by_chance(&self, batch: &Batch) {
         let sweeper = &self.sweeper;
-        if sweeper.caught_up.load(Relaxed) || fastrand::usize(..PAGE / 2) >= operations {
+        if sweeper.caught_up.load(Relaxed) || fastrand::usize(..PAGE / 2) >= batch.entries.len() {
             return;
         }
+        // A new link may be the keeper's, or replace a broken one, and begin with renewals.
+        let renews = batch.entries.iter().filter_map(plan::claim).any(|claim| claim.entered);
+        let may_hold = renews || sweeper.has_written.load(Relaxed);
         let mut from = std::mem::take(&mut *sweeper.from.lock());
         while let Step { full, next: Some(next) } = self.try_sweep(&from).await {
-            // Before its first write it holds nothing, and can afford to pass over any number of live rows.
-            if full || sweeper.has_written.load(Relaxed) {
+            // A client that holds nothing can afford to pass over any number of live rows.
+            if full || may_hold {
                 *sweeper.from.lock() = next;
                 return;
             }
@@ -85,7 +88,10 @@ impl Shared {
                 next = step.next;
             }
             self.sweeper.caught_up.store(true, Relaxed);
+            // Not in the middle of an exchange, which relies on the rows that it has read.
+            let idle = self.database.lock().await;
             self.known.lock().shrink();
+            drop(idle);
             // Keep passing over live rows a small cost.
             sleep((in_vain * 50).min(PAUSE * 10)).await;
         }
