@@ -1,5 +1,8 @@
 //! The engine's operations in SQLite's SQL. Each statement is a transaction of its own, which runs
 //! to its end on sqlx's thread whatever the caller's runtime does.
+//!
+//! The `+` before a parameter hides its value from the planner. Otherwise SQLite prepares the
+//! statement anew each time that sqlx clears the bindings.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,9 +22,9 @@ macro_rules! read {
     ($which:literal) => {
         concat!(
             "SELECT NULL, coalesce(era, 0), coalesce(floor, 0), coalesce(quiet_at, 0), state, coalesce(latest, 0), run IS ?2, 0
-             FROM (SELECT 1) LEFT JOIN turnlock_markers ON namespace = ?1
+             FROM (SELECT 1) LEFT JOIN turnlock_markers ON namespace = +?1
              UNION ALL SELECT * FROM (
-                 SELECT name, version, wanted_since, wanted_until, state, 0, 0, 0 FROM turnlock_queues WHERE namespace = ?1 AND ",
+                 SELECT name, version, wanted_since, wanted_until, state, 0, 0, 0 FROM turnlock_queues WHERE namespace = +?1 AND ",
             $which,
             ")"
         )
@@ -30,18 +33,18 @@ macro_rules! read {
 
 const RAISE: &str = "
     UPDATE turnlock_markers SET quiet_at = max(quiet_at, ?3), latest = max(latest, ?4), booted_at = ?5
-    WHERE namespace = ?1 AND era = ?2";
+    WHERE namespace = +?1 AND era = +?2";
 
 const WRITE_ONE: &str = "
     UPDATE turnlock_queues SET version = ?5, ends_at = ?6, state = ?7, wanted_until = 0
-    WHERE namespace = ?1 AND name = ?3 AND version BETWEEN ?4 AND max(?4, 0)
-      AND (SELECT era FROM turnlock_markers WHERE namespace = ?1) = ?2";
+    WHERE namespace = +?1 AND name = +?3 AND version BETWEEN ?4 AND max(?4, 0)
+      AND (SELECT era FROM turnlock_markers WHERE namespace = +?1) = +?2";
 
 const WRITE: &str = "
     INSERT INTO turnlock_queues (namespace, name, version, ends_at, state)
     SELECT ?1, column1, column3, column4, column5 FROM turnlock_markers CROSS JOIN (VALUES {})
-    WHERE namespace = ?1 AND era = ?2 AND coalesce(
-        (SELECT version BETWEEN column2 AND max(column2, 0) FROM turnlock_queues WHERE namespace = ?1 AND name = column1),
+    WHERE namespace = +?1 AND era = +?2 AND coalesce(
+        (SELECT version BETWEEN column2 AND max(column2, 0) FROM turnlock_queues WHERE namespace = +?1 AND name = column1),
         floor <= -column2)
     ON CONFLICT DO UPDATE
     SET version = excluded.version, ends_at = excluded.ends_at, state = excluded.state, wanted_until = 0";
@@ -49,19 +52,19 @@ const WRITE: &str = "
 const RESET: &str = "
     INSERT INTO turnlock_markers VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, ?7)
     ON CONFLICT DO UPDATE SET era = ?2, run = ?3, booted_at = ?4, floor = ?5, quiet_at = ?6, state = ?7
-    WHERE era = ?8 AND quiet_at = ?9 AND floor <= ?5";
+    WHERE era = +?8 AND quiet_at = +?9 AND floor <= ?5";
 
 const RESERVE: &str = "
     UPDATE turnlock_queues SET version = ?2, wanted_since = ?3, wanted_until = ?5
-    WHERE namespace = ?1 AND (wanted_until <= ?4 OR wanted_since >= ?3) AND name IN (VALUES {})";
+    WHERE namespace = +?1 AND (wanted_until <= ?4 OR wanted_since >= ?3) AND name IN (VALUES {})";
 
 const RAISE_FLOOR: &str =
-    "UPDATE turnlock_markers SET floor = max(floor, ?3) WHERE namespace = ?1 AND era = ?2";
+    "UPDATE turnlock_markers SET floor = max(floor, ?3) WHERE namespace = +?1 AND era = +?2";
 
 const DELETE: &str = "
     DELETE FROM turnlock_queues WHERE rowid IN (
         SELECT q.rowid FROM (VALUES {}) CROSS JOIN turnlock_queues AS q
-        WHERE namespace = ?1 AND name = column1 AND version = column2)";
+        WHERE namespace = +?1 AND name = column1 AND version = column2)";
 
 pub(super) struct Sqlite {
     file: File,
@@ -96,7 +99,7 @@ impl Sqlite {
 impl Database for Sqlite {
     async fn read(&mut self, select: Select<'_>) -> Result<Snapshot, Error> {
         let sql: Arc<str> = match select {
-            Select::Names([] | [_]) => read!("name = ?3").into(),
+            Select::Names([] | [_]) => read!("name = +?3").into(),
             Select::Names(names) => with_rows(read!("name IN (VALUES {})"), 1, 2, names.len()),
             Select::Range { .. } => {
                 read!("name >= ?3 AND name < ?4 AND ends_at < ?5 ORDER BY name LIMIT ?6 OFFSET ?7").into()
