@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout, timeout_at};
@@ -160,6 +161,12 @@ impl SimulatedLink {
         self.backend.journal.note(format_args!("{client} -> voter {voter}: {kind:?}"));
         Err(Error::new(kind, "the link broke"))
     }
+
+    /// Reads bypass the network: no lock depends on them.
+    async fn read(&self) -> Vec<Listing> {
+        sleep(Duration::from_millis(fastrand::u64(..5))).await;
+        self.backend.stores.lock()[self.end.voter].listings(self.backend.journal.now()).collect()
+    }
 }
 
 #[async_trait]
@@ -179,18 +186,33 @@ impl Link for SimulatedLink {
         }
     }
 
+    /// Now and then one name's part goes missing, on the way there or back, as on a Cluster.
+    fn exchange_reachable<'a>(&'a self, batch: &'a mut Batch) -> BoxFuture<'a, Result<Answer, Error>> {
+        let misses = fastrand::u16(..400) < self.backend.network.lock().trouble.into();
+        let missed = misses.then(|| fastrand::choice(&batch.entries)).flatten();
+        let Some(missed) = missed.map(|entry| entry.name.clone()) else { return self.exchange(batch) };
+        Box::pin(async move {
+            let whole = batch.clone();
+            batch.entries.retain(|entry| entry.name != missed);
+            let mut answer = self.exchange(if fastrand::bool() { &whole } else { batch }).await?;
+            if let Verdict::Applied { notices, .. } = &mut answer.verdict {
+                notices.retain(|notice| notice.name != missed);
+            }
+            Ok(answer)
+        })
+    }
+
     fn width(&self) -> usize {
         if self.backend.datagrams { 4 } else { 1 }
     }
 
-    /// Reads bypass the network: they only choose whom to revoke.
     async fn status(&self, name: &Name) -> Result<Option<Listing>, Error> {
-        sleep(Duration::from_millis(fastrand::u64(..5))).await;
-        let stores = self.backend.stores.lock();
-        Ok(stores[self.end.voter].listings(self.backend.journal.now()).find(|listing| listing.name == *name))
+        Ok(self.read().await.into_iter().find(|listing| listing.name == *name))
     }
 
-    async fn list(&self, _: &str, _: Option<&str>) -> Result<Page, Error> {
-        unimplemented!("no simulated task lists")
+    async fn list(&self, prefix: &str, _: Option<&str>) -> Result<Page, Error> {
+        let mut listings = self.read().await;
+        listings.retain(|listing| listing.name.starts_with(prefix));
+        Ok(Page { listings, next: None })
     }
 }

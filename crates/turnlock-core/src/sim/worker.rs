@@ -49,6 +49,9 @@ pub(super) async fn main(world: Arc<World>) -> Locks {
     for task in (0..TASKS).map(start).collect::<Vec<_>>() {
         task.await.unwrap();
     }
+    if one_in(2) {
+        locks.close().await;
+    }
     locks
 }
 
@@ -167,6 +170,9 @@ impl Worker {
             if scenario.revokes && one_in(8) {
                 let revoked = self.locks.revoke(pick(scenario.names)).await;
                 self.note(format_args!("revoked {revoked:?}"));
+            } else if scenario.revokes && one_in(16) {
+                let listed = self.locks.list("").await;
+                self.note(format_args!("listed {listed:?}"));
             } else if one_in(4) {
                 self.cancel_somewhere(self.take(self.wish(true))).await;
             } else {

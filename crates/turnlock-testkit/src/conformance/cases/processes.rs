@@ -11,7 +11,7 @@ use crate::conformance::expect::{
     SLACK, WAKE_UP, answered, eventually, fails, queued, spawn, stays_held, within,
 };
 use crate::conformance::{History, Rig, Span};
-use crate::wall_clock::WallClock;
+use crate::wall_clock::{WallClock, unlink_shared_memory};
 
 pub async fn processes_take_turns(rig: Rig) -> Result<()> {
     let mut children = [rig.child(&[])?, rig.child(&[])?, rig.child(&[])?];
@@ -102,11 +102,12 @@ pub async fn a_normal_exit_flushes_releases(rig: Rig) -> Result<()> {
 async fn a_clock_step_changes_nothing(rig: Rig, hours: i32) -> Result<()> {
     let (locks, clock) = (rig.client().await?, WallClock::new()?);
     let mut child = rig.child(&clock.environment())?;
+    unlink_shared_memory(child.process.id());
     let mut tokens: Vec<u64> = vec![child.ask(Order::Lock)?];
     clock.set_offset(hours)?;
     let theirs: SystemTime = child.ask(Order::Time)?;
     let apart = theirs.elapsed().unwrap_or_else(|ahead| ahead.duration());
-    assert!(apart > Duration::from_secs(60 * 60), "the child's clock did not move");
+    assert!(apart > Duration::from_secs(60 * 60), "the child's clock did not move: is libfaketime there?");
 
     // The lease has not become shorter.
     fails(ErrorKind::TimedOut, answered(|| locks.lock(NAME).timeout(rig.lease() * 3 / 2)).await)?;
