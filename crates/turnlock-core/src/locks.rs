@@ -114,7 +114,7 @@ impl Locks {
     pub async fn close(&self) {
         self.engine().with(|state, now| {
             state.closed = true;
-            state.client.fail_waiting(Failure::Closed, now);
+            state.client.fail_waiting(Failure::Closed, now, now);
         });
         self.readers().disconnect();
         self.engine().flush().await;

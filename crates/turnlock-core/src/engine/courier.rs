@@ -40,6 +40,8 @@ pub(super) struct Courier<'a> {
     voter: usize,
     /// How long the last connection took to open, which bounds a round trip.
     handshake: Option<Micros>,
+    /// When the attempt to connect began, or the batch was sent that failed.
+    tried: ClientTime,
     /// Timeouts since the last answer to a real batch. Each doubles the patience.
     timeouts: u32,
     backoff: ExponentialBackoff,
@@ -57,7 +59,15 @@ fn backoff() -> ExponentialBackoff {
 
 impl<'a> Courier<'a> {
     pub(super) fn new(engine: &'a Arc<Engine>, role: Role, voter: usize) -> Self {
-        Self { engine, role, voter, handshake: None, timeouts: 0, backoff: backoff() }
+        Self {
+            engine,
+            role,
+            voter,
+            handshake: None,
+            tried: ClientTime::default(),
+            timeouts: 0,
+            backoff: backoff(),
+        }
     }
 
     pub(super) async fn run(mut self) -> Infallible {
@@ -85,6 +95,7 @@ impl<'a> Courier<'a> {
             let least = if state.client.is_idle() { FIRST_PATIENCE } else { Micros::ZERO };
             (state.client.probe(now), self.patience(state).max(least))
         });
+        self.tried = probe.sent;
         let open = async {
             let link = engine.config.voters[self.voter].connect(engine.listening_session(self.voter)).await?;
             let answer = link.exchange(&probe).await?;
@@ -114,7 +125,10 @@ impl<'a> Courier<'a> {
                         Poll::Ready((Ok(answer), batch)) => {
                             landed = flights.remove(at).map(|_| (batch, answer))
                         }
-                        Poll::Ready((Err(error), _)) => return Poll::Ready(error),
+                        Poll::Ready((Err(error), batch)) => {
+                            self.tried = batch.sent;
+                            return Poll::Ready(error);
+                        }
                         Poll::Pending => at += 1,
                     }
                 }
@@ -212,7 +226,7 @@ impl<'a> Courier<'a> {
         if refusing {
             news.refusal = Some(error.clone());
         }
-        state.client.failed(self.voter, refusing, now);
+        state.client.failed(self.voter, refusing, self.tried, now);
         state.observers.drain(..).for_each(Waker::wake);
         again
     }

@@ -37,6 +37,10 @@ impl State {
         if self.stalled { Role::Keeper } else { Role::Home }
     }
 
+    fn note_running(&mut self, role: Role) {
+        self.stalled &= role == Role::Keeper;
+    }
+
     pub(super) fn has_mail(&self, voter: usize) -> bool {
         self.client.has_unsent(voter) || self.news[voter].probe_wanted
     }
@@ -72,7 +76,7 @@ pub(super) async fn drive(engine: &Arc<Engine>, role: Role) {
     let mut alarm = Alarm::new();
     poll_fn(|cx| {
         engine.with(|state, now| {
-            state.stalled &= role == Role::Keeper;
+            state.note_running(role);
             let driver = &mut state.drivers[role as usize];
             (driver.waker, driver.polls) = (None, driver.polls + 1);
             // The keeper knows a stall by the ticks that are overdue, so its idle driver must leave them.
@@ -91,6 +95,8 @@ pub(super) async fn drive(engine: &Arc<Engine>, role: Role) {
 /// Leaves the driver's waker, after which `Engine::with` wakes it for any work that came meanwhile.
 fn rest(engine: &Engine, role: Role, alarm: &mut Alarm, cx: &mut Context<'_>) -> Poll<()> {
     let (tick, now, finished) = engine.with(|state, now| {
+        // The keeper may have stepped in during this poll. A paused clock would not wait for it.
+        state.note_running(role);
         let tick = state.client.next_tick().filter(|_| state.role() == role);
         let pending = alarm.set_for.filter(|&set_for| set_for > now);
         let driver = &mut state.drivers[role as usize];

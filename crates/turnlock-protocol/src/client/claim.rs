@@ -143,24 +143,30 @@ impl Client {
         let Some(claim) = self.claims.get_mut(&stamp) else { return };
         claim.phase = Phase::Leaving { releaser, blocking: true };
         claim.since = now;
+        // A voter that lags may not have had this claim, and yet have an earlier one that would stop a try.
+        for (seat, health) in claim.tally.seats.iter_mut().zip(self.roster.health()) {
+            seat.present |= releaser.is_some() && matches!(health, Health::Up { .. });
+        }
         self.leaving.blocking += 1;
         self.leaving.lingering += 1;
         self.tell_all(stamp);
         self.arm(stamp, now + RESEND);
         self.detach(stamp, now);
-        self.check_left(stamp);
+        self.check_left(stamp, now);
     }
 
     /// Confirms a release at a majority, and forgets a claim that no voter has.
-    pub(super) fn check_left(&mut self, stamp: Stamp) {
+    pub(super) fn check_left(&mut self, stamp: Stamp, now: ClientTime) {
         let Some(claim) = self.claims.get_mut(&stamp) else { return };
         let Phase::Leaving { releaser, blocking } = &mut claim.phase else { return };
         let present = claim.tally.seats.iter().filter(|seat| seat.present).count();
         let (mut confirmed, due) = (None, claim.due);
         // A voter that is down never had the claim, but it cannot vote for the next one either.
+        // Nor can one in its grace, so that counts only once the others have had time to answer.
+        let late = now.since(claim.since) >= RESEND;
+        let votes = |health| matches!(health, Health::Up { from } if late || from <= now);
         let voters = claim.tally.seats.iter().zip(self.roster.health());
-        let free =
-            voters.filter(|(seat, health)| !seat.present && matches!(health, Health::Up { .. })).count();
+        let free = voters.filter(|&(seat, &health)| !seat.present && votes(health)).count();
         if *blocking && (present == 0 || free >= self.roster.majority()) {
             *blocking = false;
             self.leaving.blocking -= 1;

@@ -84,14 +84,14 @@ impl Client {
             (0..self.unsent.len()).for_each(|voter| self.resend(voter));
         }
         let (Health::Up { .. }, Verdict::Applied { notices, .. }) = (health, answer.verdict) else {
-            return self.fail_if_hopeless(now);
+            return self.fail_if_hopeless(batch.sent, now);
         };
         for entry in &batch.entries {
             if let Op::Release(stamp) = entry.op
                 && let Some(claim) = self.claims.get_mut(&stamp)
             {
                 claim.tally.seats[voter].present = false;
-                self.check_left(stamp);
+                self.check_left(stamp, now);
             }
         }
         for notice in notices {
@@ -106,12 +106,11 @@ impl Client {
         }
     }
 
-    /// Notes that `voter` did not answer, or that it answered with an error.
-    pub fn failed(&mut self, voter: usize, refusing: bool, now: ClientTime) {
+    /// Notes that `voter` did not answer what was `sent` then, or that it answered with an error.
+    pub fn failed(&mut self, voter: usize, refusing: bool, sent: ClientTime, now: ClientTime) {
         self.roster.set(voter, if refusing { Health::Refusing } else { Health::Down });
-        // Only fresh news fails a request: an old refusal may have been mended.
         if refusing || !self.roster.agrees() {
-            self.fail_if_hopeless(now);
+            self.fail_if_hopeless(sent, now);
         }
     }
 
@@ -124,9 +123,10 @@ impl Client {
         }
     }
 
-    fn fail_if_hopeless(&mut self, now: ClientTime) {
+    /// Spares the requests that are newer than the question: its cause may have been mended since.
+    fn fail_if_hopeless(&mut self, sent: ClientTime, now: ClientTime) {
         if let Some(failure) = self.roster.failure() {
-            self.fail_waiting(failure, now);
+            self.fail_waiting(failure, sent, now);
         }
     }
 

@@ -134,9 +134,12 @@ impl Client {
         }
     }
 
-    pub(super) fn fail_line(&mut self, id: LineId, failure: Failure, now: ClientTime) {
+    /// Fails those of the line's requests that had been made by the time `asked`.
+    pub(super) fn fail_line(&mut self, id: LineId, failure: Failure, asked: ClientTime, now: ClientTime) {
         let Some(line) = self.lines.get_mut(&id) else { return };
-        for request in std::mem::take(&mut line.waiters) {
+        let is_older = |request: &RequestId| self.requests.get(request).is_none_or(|it| it.asked <= asked);
+        let newer = line.waiters.split_off(line.waiters.partition_point(is_older));
+        for request in std::mem::replace(&mut line.waiters, newer) {
             self.set_state(request, State::Ended(Err(failure)));
         }
         self.balance(id, now);

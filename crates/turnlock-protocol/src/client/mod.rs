@@ -15,6 +15,8 @@ mod line;
 mod request;
 mod roster;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod timer;
 mod turn;
 

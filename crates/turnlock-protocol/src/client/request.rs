@@ -85,6 +85,7 @@ pub(super) enum State {
 #[derive(Debug)]
 pub(super) struct Request {
     pub(super) state: State,
+    pub(super) asked: ClientTime,
     waker: Option<Waker>,
 }
 
@@ -94,7 +95,7 @@ impl Client {
         self.last_request.0 += 1;
         let id = self.last_request;
         let line = self.line_for(id, name, terms, patience);
-        self.requests.insert(id, Request { state: State::Waiting(line), waker: None });
+        self.requests.insert(id, Request { state: State::Waiting(line), asked: now, waker: None });
         self.balance(line, now);
         id
     }
@@ -166,7 +167,7 @@ impl Client {
     pub fn release(&mut self, id: RequestId, now: ClientTime) {
         let state = self.state(id);
         if let Some(request) = self.requests.get_mut(&id) {
-            *request = Request { state: State::Releasing, waker: None };
+            (request.state, request.waker) = (State::Releasing, None);
         }
         self.vacate(id, state, now);
     }
@@ -187,12 +188,12 @@ impl Client {
         }
     }
 
-    /// Fails every request that waits.
-    pub fn fail_waiting(&mut self, failure: Failure, now: ClientTime) {
+    /// Fails every waiting request that had been made by the time `asked`.
+    pub fn fail_waiting(&mut self, failure: Failure, asked: ClientTime, now: ClientTime) {
         let mut lines: Vec<_> = self.lines.keys().copied().collect();
         lines.sort_unstable();
         for line in lines {
-            self.fail_line(line, failure, now);
+            self.fail_line(line, failure, asked, now);
         }
     }
 

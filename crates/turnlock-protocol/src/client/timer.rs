@@ -69,7 +69,7 @@ impl Client {
             let (wait, failure) =
                 if contested { (YIELD_WAIT, Failure::Busy) } else { (ANSWER_WAIT, Failure::Unreachable) };
             if let Some(line) = claim.line.filter(|_| now.since(claim.since) >= wait) {
-                self.fail_line(line, failure, now);
+                self.fail_line(line, failure, now, now);
                 return None;
             }
         }
@@ -111,7 +111,7 @@ impl Client {
             self.set_state(releaser, State::Ended(Err(failure)));
         }
         self.tell_all(stamp);
-        self.check_left(stamp);
+        self.check_left(stamp, now);
         Some(now + RESEND.max(waited.part(4)))
     }
 }

@@ -94,7 +94,7 @@ impl Client {
         self.give_back(stamp, |vote| vote.asked);
         let Some(claim) = self.claims.get_mut(&stamp) else { return };
         if let (Some(failure), Some(line)) = (claim.denial(&self.roster), claim.line) {
-            return self.fail_line(line, failure, now);
+            return self.fail_line(line, failure, now, now);
         }
         let enough = claim.tally.votes().count() >= claim.tally.majority();
         if let (Mode::Limited(limit), Phase::Waiting { splits }) = (claim.terms.mode, &mut claim.phase)

@@ -128,7 +128,7 @@ impl World {
             2 if self.scenario.forgets => store.restore(self.now),
             3 => store.back_up(),
             4 => self.hosts[client].paused_until = until,
-            5 => self.hosts[client].client.failed(voter, false, ClientTime(0)),
+            5 => self.hosts[client].client.failed(voter, false, ClientTime(0), ClientTime(0)),
             6 if self.scenario.revokes => self.revoke(client, voter),
             _ => self.network.cut(client, voter, until),
         }

@@ -1,6 +1,8 @@
 //! `memory://`: the conformance suite, and what applications use to test their own code.
 
 use std::future::pending;
+use std::sync::Arc;
+use std::task::{self, Wake};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -44,6 +46,23 @@ async fn an_hour_on_a_paused_clock_loses_no_lock() -> Result<()> {
     let start = Instant::now();
     fails(ErrorKind::TimedOut, rival.lock("x").timeout(HOUR).await)?;
     assert_eq!(start.elapsed().as_secs(), HOUR.as_secs());
+    assert!(guard.is_held());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stall_of_the_thread_costs_no_lock_on_a_paused_clock() -> Result<()> {
+    /// The engine's task wakes this, and so stalls for long enough that the keeper steps in.
+    struct Slow;
+    impl Wake for Slow {
+        fn wake(self: Arc<Self>) {
+            std::thread::sleep(Duration::from_millis(300));
+        }
+    }
+    let [locks, _] = two_clients("paused-stall").await?;
+    let (guard, mut other) = (locks.lock("x").await?, Box::pin(locks.lock("y").into_future()));
+    assert!(other.as_mut().poll(&mut task::Context::from_waker(&Arc::new(Slow).into())).is_pending());
+    sleep(HOUR).await;
     assert!(guard.is_held());
     Ok(())
 }
