@@ -4,7 +4,7 @@
 -- (the empty string, which is no name), and then the names. The layouts are in wire.rs
 -- and record.rs. Times and tokens are doubles, which are exact below 2^53.
 
-local VERSION, LEAD = 1, 100000
+local VERSION, LEAD, QUIET_SLACK = 1, 100000, 50000
 local MARKER = '<Bc16dI4I4dddddddBc0'
 local CLAIM_SIZE = 73
 
@@ -57,5 +57,8 @@ if differs then
   end
   return pack('<Bc16dddI4I4', now >= quiet_at and 2 or 1, replid, now, latest, grace, voters_hi, voters_lo)
 end
-if newest > latest then latest = newest end
-if busy > 0 and now + busy > quiet_at then quiet_at = now + busy end
+
+-- Most batches need not save the marker: new tickets pass the clock anyway, and quiet may come a little late.
+local saved_floor, unsaved = floor, forgot
+if newest > latest then latest, unsaved = newest, unsaved or newest >= now end
+if busy > 0 and now + busy > quiet_at then quiet_at, unsaved = now + busy + QUIET_SLACK, true end

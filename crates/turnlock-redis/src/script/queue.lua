@@ -1,21 +1,22 @@
 -- Part 2 of 3: one name's claims. It restates `Queue`.
+--
+-- Every batch makes the outer functions anew, and pays for each variable that they capture.
+-- So they take arguments instead.
 
-local answers, pushes = { '' }, nil
-
-local function push(its_hi, its_lo, notice)
-  local channel = string.format('%s:%08x%08x', key, its_hi, its_lo)
-  pushes = pushes or {}
+local function push(pushes, its_hi, its_lo, notice)
+  local channel = string.format('%s:%08x%08x', KEYS[1], its_hi, its_lo)
   if pushes[channel] then table.insert(pushes[channel], notice) else pushes[channel] = { '\1', notice } end
 end
 
 -- A new vote's number, and the last token that it reserves.
-local function number_vote(recorded, stamp, span)
+local function number_vote(recorded, stamp, span, ceiling)
   local number = math.max(recorded + 1, math.min(stamp, ceiling))
   return number, math.max(number, math.min(number + span - 1, ceiling))
 end
 
 -- A function, so that a batch which needs none of this does not pay for making it.
-local function make_rule()
+local function make_rule(now, ceiling, epoch, grace_until, lone, hi, lo, sent, answers, pushes)
+  local pack, read = struct.pack, struct.unpack
   local MAX_CLAIMS, EXCLUSIVE, SHARED = 20000, 0, 65535
   local RELEASE, REVOKE = 1, 2
   local VOTED, WAITING, REVOKED, OTHER_LIMIT, FULL = 0, 1, 2, 3, 4
@@ -44,7 +45,7 @@ local function make_rule()
   end
 
   -- Returns whether the record was of an earlier epoch.
-  local function load(stored)
+  local function load(stored, floor)
     record, recorded, cool, claims, spots, count = stored, floor, 0, {}, {}, 0
     if not record then return false end
     local its_epoch, at
@@ -67,12 +68,9 @@ local function make_rule()
     return false
   end
 
-  -- The new record, or false if there is nothing to keep. Unchanged claims are copied in runs.
-  local function store()
-    if count == 0 and cool == 0 then
-      if recorded > floor then floor = recorded end
-      return false
-    end
+  -- The new record, or false if there is nothing to keep, and the new floor. Unchanged claims are copied in runs.
+  local function store(floor)
+    if count == 0 and cool == 0 then return false, math.max(floor, recorded) end
     local parts, from, to = { pack(HEAD, epoch, recorded, cool) }, 1, 1
     for i = 1, count do
       local c, size = claims[i], spots[i] % 65536
@@ -93,7 +91,7 @@ local function make_rule()
       end
     end
     if to > from then parts[#parts + 1] = string.sub(record, from, to - 1) end
-    return table.concat(parts)
+    return table.concat(parts), floor
   end
 
   -- The ticket's place, and whether it is there.
@@ -167,7 +165,7 @@ local function make_rule()
 
   -- Places are in ticket order.
   local function is_firm(holder, i)
-    return voters_hi + voters_lo == 0 or claims[holder].entered or (not claims[i].entered and holder < i)
+    return lone or claims[holder].entered or (not claims[i].entered and holder < i)
   end
 
   local function ask(holder)
@@ -219,7 +217,7 @@ local function make_rule()
             ask(claims[slots[slot]])
             return i
           end
-          c.number, recorded = number_vote(recorded, c.stamp, c.span)
+          c.number, recorded = number_vote(recorded, c.stamp, c.span, ceiling)
           c.reserved, c.voted_slot, c.asked, c.cooled = recorded, slot, false, false
           c.since, c.tell = now, true
           add(i, c)
@@ -254,15 +252,15 @@ local function make_rule()
           answers[#answers + 1] = pack(ANSWER, index, c.stamp, c.sent, code, a, b, slot)
         else
           local name = ARGV[index + 3]
-          push(c.hi, c.lo, pack(PUSH, #name, name, c.stamp, c.sent, code, a, b, slot))
+          push(pushes, c.hi, c.lo, pack(PUSH, #name, name, c.stamp, c.sent, code, a, b, slot))
         end
       end
     end
   end
 
-  -- Applies `ops` to the name at `index`, and returns its new record.
-  local function apply(index, stored, ops)
-    load(stored)
+  -- Applies `ops` to the name at `index`, and returns its new record and the new floor.
+  local function apply(index, stored, ops, floor)
+    load(stored, floor)
     for _, op in ipairs(ops) do
       if op.kind == RELEASE or op.kind == REVOKE then
         local i, found = find(op.stamp, op.hi, op.lo)
@@ -284,12 +282,13 @@ local function make_rule()
       end
     end
     tell_owners(index, cast_votes())
-    return store()
+    return store(floor)
   end
 
   -- What is left of a record that nobody has touched: false, or a new record, or nil for no change.
-  local function review(stored)
-    if load(stored) or (count == 0 and cool == 0) then return store() end
+  local function review(stored, floor)
+    if load(stored, floor) or (count == 0 and cool == 0) then return store(floor) end
+    return nil, floor
   end
 
   return apply, review

@@ -16,6 +16,9 @@ const KEY: &str = "turnlock:test";
 const CLIENTS: [u64; 4] = [1, 1 << 32, (1 << 32) + 7, u64::MAX];
 const MS: u64 = 1000;
 
+/// How much later than the Rust rule the script may find a namespace quiet.
+const QUIET_SLACK: u64 = 50 * MS;
+
 /// The script, with its clock, its sweeps and the server's identity in the test's hands.
 fn rigged_source() -> String {
     let changes = [
@@ -133,8 +136,8 @@ fn sorted(mut notices: Vec<Notice>) -> Vec<Notice> {
     notices
 }
 
-/// Checks that the hash shows what the table does.
-fn compare_state(connection: &mut Connection, table: &Table, now: Now) -> anyhow::Result<()> {
+/// Checks that the hash shows what the table does. Returns when the hash will be quiet.
+fn compare_state(connection: &mut Connection, table: &Table, now: Now) -> anyhow::Result<u64> {
     let mut fields: BTreeMap<String, Vec<u8>> = connection.hgetall(KEY)?;
     let marker = record::marker(&fields.remove("").expect("a marker")[1..]).expect("a sound marker");
     let stored = fields.iter().map(|(name, record)| {
@@ -143,7 +146,7 @@ fn compare_state(connection: &mut Connection, table: &Table, now: Now) -> anyhow
     });
     let expected = table.listings(Bound::Unbounded, now).map(|(name, listing)| (name.clone(), listing));
     assert_eq!(stored.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
-    Ok(())
+    Ok(marker.quiet_at.0)
 }
 
 #[test]
@@ -160,12 +163,15 @@ fn the_script_agrees_with_the_rust_rule() -> anyhow::Result<()> {
         let (rng, time) = (Rng::with_seed(seed as u64), 1_800_000_000_000 * MS);
         let mut history = History { rng, time, settings, claims: Vec::new() };
         let (mut table, mut replid, mut forgot) = (Table::new(VoterId(0)), 0_u64, false);
-        let mut known_term = 1;
+        let (mut known_term, mut quiet_at) = (1, 0);
         connection.del::<_, ()>(KEY)?;
         for step in 0..250 {
             // A grace that passes unused leaves records of the old epoch behind.
             let pause = if forgot || history.rng.u8(..20) == 0 { 700 * MS } else { 30 * MS };
             history.time += history.rng.u64(..pause);
+            if history.time < quiet_at && history.time + QUIET_SLACK >= quiet_at {
+                history.time = quiet_at;
+            }
             let now = Now { time: VoterTime(history.time), wall: WallTime(history.time) };
             forgot = history.rng.u8(..30) == 0;
             // Between changes, a client may name the term or have no opinion.
@@ -193,7 +199,9 @@ fn the_script_agrees_with_the_rust_rule() -> anyhow::Result<()> {
                 wire::call("EVALSHA", &hash, KEY, &batch, batch.sent, term).query(&mut connection)?;
             let mut answer = wire::answer(&reply, &batch, batch.sent).expect("a sound answer");
             expected.voter = VoterId(replid);
-            for verdict in [&mut answer.verdict, &mut expected.verdict] {
+            for Answer { verdict, latest, wall, .. } in [&mut answer, &mut expected] {
+                // The script need not keep a stamp that the clock has passed.
+                latest.0 = latest.0.max(wall.0);
                 if let Verdict::Applied { notices, .. } = verdict {
                     *notices = sorted(std::mem::take(notices));
                 }
@@ -210,7 +218,7 @@ fn the_script_agrees_with_the_rust_rule() -> anyhow::Result<()> {
                     }
                 }
             }
-            compare_state(&mut connection, &table, now)?;
+            quiet_at = compare_state(&mut connection, &table, now)?;
 
             let mut pushes = Vec::new();
             for push in published.try_iter().filter(|push| push.kind == PushKind::PMessage) {
