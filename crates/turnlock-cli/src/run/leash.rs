@@ -14,7 +14,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
 use super::message::{Frame, Order, Report};
-use super::procfs::{self, Stat};
+use super::procfs::{self, Birth};
 use super::{tree, watchdog};
 use crate::exit::{self, Failure};
 use crate::output;
@@ -68,12 +68,12 @@ impl Leash {
     /// Kills the watchdog and the tree, and returns once they are dead.
     fn kill_all(&self) {
         // Children that are older than the watchdog were started by a shell that exec'd turnlock.
-        let birth = |pid| Some((Stat::of(pid)?.start_time(), pid));
-        let born = birth(self.watchdog);
+        let born = Birth::of(self.watchdog);
+        let is_older = |pid| Birth::of(pid).zip(born).is_some_and(|(birth, born)| birth.is_before(born));
         // One search can miss a process whose parent dies meanwhile.
         let mut empty_searches = 0;
         while empty_searches < 2 {
-            let tree = tree::descendants(|pid| birth(pid).is_none_or(|birth| Some(birth) >= born));
+            let tree = tree::descendants(|pid| !is_older(pid));
             empty_searches = if tree.is_empty() { empty_searches + 1 } else { 0 };
             let immune = tree::signal(&tree, Signal::SIGKILL);
             std::thread::sleep(Duration::from_millis(if immune.is_some() { 250 } else { 2 }));

@@ -54,12 +54,29 @@ impl Stat {
         self.field(4).map(Pid::from_raw)
     }
 
-    pub(super) fn start_time(&self) -> Option<u64> {
-        self.field(22)
-    }
-
     fn field<T: FromStr>(&self, number: usize) -> Option<T> {
         self.0.split_ascii_whitespace().nth(number - 3)?.parse().ok()
+    }
+}
+
+/// When a process began.
+#[derive(Clone, Copy)]
+pub(super) struct Birth {
+    tick: u64,
+    pid: Pid,
+}
+
+impl Birth {
+    pub(super) fn of(pid: Pid) -> Option<Self> {
+        Some(Self { tick: Stat::of(pid)?.field(22)?, pid })
+    }
+
+    /// Within one clock tick the pids tell, unless they are so far apart that the numbers began again.
+    pub(super) fn is_before(self, other: Self) -> bool {
+        // Half of the usual least `pid_max`, and far more forks than a tick has time for.
+        const WRAPPED: i32 = 1 << 14;
+        let gap = other.pid.as_raw() - self.pid.as_raw();
+        if self.tick == other.tick { (gap > 0) != (gap.abs() > WRAPPED) } else { self.tick < other.tick }
     }
 }
 
@@ -79,4 +96,20 @@ pub(super) fn retitle(title: &[u8]) -> io::Result<()> {
     let mut bytes = title.to_vec();
     bytes.resize(end.saturating_sub(start + 1) as usize, 0);
     File::options().write(true).open("/proc/self/mem")?.write_all_at(&bytes, start)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn births_keep_their_order_when_pids_begin_again() {
+        let births = [(1, 500), (2, 32_766), (2, 32_767), (2, 300), (2, 301), (3, 7)];
+        let births = births.map(|(tick, pid)| Birth { tick, pid: Pid::from_raw(pid) });
+        for (i, one) in births.iter().enumerate() {
+            for (j, other) in births.iter().enumerate() {
+                assert_eq!(one.is_before(*other), i < j, "{i} and {j}");
+            }
+        }
+    }
 }
