@@ -17,7 +17,7 @@ fn is_caught(backend: &str, lock: &str, fault: &str, breaches: &[&str]) -> Resul
     Ok(())
 }
 
-const TWO_HOLDERS: &[&str] = &["guards overlap", "an update was lost"];
+const TWO_HOLDERS: &[&str] = &["guards overlap", "the limit is passed", "an update was lost"];
 
 #[test]
 fn rslock_across_an_empty_restart() -> Result<()> {

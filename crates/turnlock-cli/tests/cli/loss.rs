@@ -1,6 +1,6 @@
 //! The command's tree never outlives the lock.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use nix::sys::signal::{Signal, kill};
@@ -38,7 +38,7 @@ impl Scene {
             rig.pid(process)?;
         }
         assert_eq!(rig.shell(SURVIVORS)?.stdout, "command\ndeaf\nescaped\n");
-        let next = rig.start(&["run", "x", "-c", SURVIVORS])?;
+        let next = rig.start(&["run", "x", "-c", &format!(": > entered; {SURVIVORS}")])?;
         rig.has_waiters(1)?;
         Ok(Self { holder, next, rig })
     }
@@ -77,9 +77,10 @@ fn when_the_lock_is_revoked() -> Result<()> {
 fn when_turnlock_is_killed_and_the_next_enters_within_a_lease_and_a_second() -> Result<()> {
     let mut scene = Scene::on_sqlite()?;
     scene.holder.signal(Signal::SIGKILL)?;
-    let killed = Instant::now();
+    let killed = SystemTime::now();
     scene.next_finds_nothing_left()?;
-    assert!(killed.elapsed() < LEASE + Duration::from_secs(1), "{:?}", killed.elapsed());
+    let waited = scene.rig.path("entered").metadata()?.modified()?.duration_since(killed)?;
+    assert!(waited < LEASE + Duration::from_secs(1), "{waited:?}");
     scene.holder.prints("TERM")
 }
 

@@ -5,7 +5,9 @@ use std::io::{Read, Write};
 use std::sync::mpsc::{self, Receiver};
 
 use anyhow::{Context, Result};
-use nix::pty::{Winsize, openpty};
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
 use turnlock_testkit::process::Process;
 use turnlock_testkit::servers::RedisServer;
 use turnlock_testkit::wait;
@@ -17,6 +19,23 @@ const CTRL_C: &str = "\x03";
 const CTRL_Z: &str = "\x1a";
 const PROMPT: &str = "ready> ";
 
+struct Pty {
+    master: File,
+    slave: File,
+}
+
+impl Pty {
+    /// Not by `openpty`, whose descriptors other tests' children would inherit.
+    fn open() -> Result<Self> {
+        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
+        unlockpt(&master)?;
+        tcsetwinsize(&master, Winsize { ws_row: 24, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 })?;
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let slave = rustix::fs::open(ptsname(&master, Vec::new())?, flags, Mode::empty())?;
+        Ok(Self { master: master.into(), slave: slave.into() })
+    }
+}
+
 struct Terminal {
     shell: Process,
     keyboard: File,
@@ -26,7 +45,7 @@ struct Terminal {
 
 impl Terminal {
     fn open(rig: &Rig) -> Result<Self> {
-        let pty = openpty(&Winsize { ws_row: 24, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }, None)?;
+        let pty = Pty::open()?;
         let mut command = rig.command("env");
         command.args([
             "--default-signal",
@@ -43,7 +62,7 @@ impl Terminal {
             .stdin(pty.slave.try_clone()?)
             .stdout(pty.slave.try_clone()?)
             .stderr(pty.slave);
-        let keyboard = File::from(pty.master);
+        let keyboard = pty.master;
         let (mut screen, (sender, output)) = (keyboard.try_clone()?, mpsc::channel());
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
@@ -201,9 +220,7 @@ fn a_job_that_stays_suspended_never_runs_on() -> Result<()> {
 fn a_hang_up_reaches_the_command_when_turnlock_leads_the_session() -> Result<()> {
     let rig = Rig::new()?;
     let script = format!("trap 'echo $$ > hung-up; exit' HUP; echo $$ > command; {UNTIL_GO}");
-    let pty = openpty(None, None)?;
-    // Other tests' children must not keep the terminal open.
-    nix::fcntl::fcntl(&pty.master, nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC))?;
+    let pty = Pty::open()?;
     let mut command = rig.command("env");
     command.args(["--default-signal", "setsid", "--ctty", "turnlock", "run", "x", "-c", &script]);
     let _job = rig.spawn(command.stdin(pty.slave))?;

@@ -9,6 +9,7 @@ use turnlock_core::{Builder, Locks};
 use turnlock_peer::{Peer, Peers, Secret, Stats, Transport};
 use turnlock_testkit::conformance::Store;
 use turnlock_testkit::servers::Port;
+use turnlock_testkit::wait::PATIENCE;
 
 pub(crate) const SECRET: &str = "the secret that the peers' tests share";
 
@@ -24,7 +25,10 @@ pub(crate) struct Cluster<const UDP: bool> {
 }
 
 pub(crate) fn builder(peers: Peers) -> Result<Builder> {
-    Ok(peers.voters()?.into_iter().fold(Locks::builder().grace(LEASE), Builder::voter))
+    Ok(peers
+        .voters()?
+        .into_iter()
+        .fold(Locks::builder().grace(LEASE).connect_timeout(PATIENCE), Builder::voter))
 }
 
 impl<const UDP: bool> Cluster<UDP> {

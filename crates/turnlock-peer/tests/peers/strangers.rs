@@ -50,8 +50,11 @@ async fn strangers_are_told_and_counted_and_disturb_no_holder<const UDP: bool>()
     let guard = locks.lock("x").await?;
 
     let secret = Secret::generate();
-    let outsider = builder(cluster.peers()?.secret(secret.clone()))?.connect().await;
-    assert!(!fails_naming(ErrorKind::Refused, "another secret", outsider)?.contains(secret.expose()));
+    // The refusals of the others may end an attempt before voter 0 has seen it.
+    for peers in [cluster.peers()?, Cluster::<UDP>::peers_at([cluster.address(0)])?] {
+        let outsider = builder(peers.secret(secret.clone()))?.connect().await;
+        assert!(!fails_naming(ErrorKind::Refused, "another secret", outsider)?.contains(secret.expose()));
+    }
     let other_cluster = builder(Cluster::<UDP>::peers_at([cluster.address(0)])?)?.connect().await;
     fails_naming(ErrorKind::Misconfigured, "voter", other_cluster)?;
     let garbage = b"GET / HTTP/1.1\r\n\r\n";

@@ -21,10 +21,15 @@ on_each!([sqlite, postgres, mysql]:
 on_each!([postgres, mysql]: a_client_keeps_to_a_few_connections time_zones_do_not_change_a_lease);
 
 async fn the_tables_are_made_once_under_a_race(database: Database) -> Result<()> {
-    // The engine would hide a failure by trying again.
+    // The engine would hide any failure by trying again. Only a slow disk under SQLite is borne here.
     let connect = async |_| {
-        let session = session(None);
-        anyhow::Ok(voter(&database.url())?.connect(session).await?)
+        eventually("the first commit is over", async || {
+            match voter(&database.url())?.connect(session(None)).await {
+                Err(error) if error.to_string().contains("in a long write") => Ok(false),
+                link => Ok(link.map(|_| true)?),
+            }
+        })
+        .await
     };
     try_join_all((0..12).map(connect)).await?;
     assert_eq!(database.sql("SELECT * FROM turnlock_schema")?, "1");

@@ -152,7 +152,8 @@ macro_rules! conformance {
             a_stopped_holder_wakes_to_find_its_lock_lost
             a_killed_holder_is_replaced_within_a_lease
             fifty_killed_waiters_cost_one_lease
-            a_normal_exit_flushes_releases
+            returning_from_main_flushes_releases
+            calling_exit_flushes_releases
             a_clients_clock_may_step_forward
             a_clients_clock_may_step_back
         );

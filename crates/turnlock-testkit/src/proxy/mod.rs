@@ -2,7 +2,7 @@
 
 mod relay;
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::watch;
+
+use crate::servers::Port;
 
 /// What the network is doing wrong at present.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,9 +49,9 @@ pub struct Proxy {
 impl Proxy {
     /// Starts a proxy that forwards faithfully to `upstream`.
     pub fn start(upstream: SocketAddr) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let port = Port::reserve()?;
+        let (address, listener) = (port.address(), TcpListener::bind(port.address())?);
         listener.set_nonblocking(true)?;
-        let address = listener.local_addr()?;
         let (network, watcher) = watch::channel(Network {
             upstream,
             faults: Faults::default(),

@@ -76,7 +76,9 @@ pub async fn fifty_killed_waiters_cost_one_lease(rig: Rig) -> Result<()> {
 }
 
 /// An exit waits only a second for its releases, so one that a loaded machine made use all of it is tried again.
-async fn ending_releases(rig: &Rig, locks: &Locks, ending: Order) -> Result<()> {
+async fn ending_releases(rig: Rig, ending: Order) -> Result<()> {
+    let rig = rig.with_long_lease();
+    let locks = rig.client().await?;
     for _ in 0..3 {
         let mut child = rig.child(&[])?;
         child.ask::<u64>(Order::Lock)?;
@@ -92,11 +94,12 @@ async fn ending_releases(rig: &Rig, locks: &Locks, ending: Order) -> Result<()> 
     bail!("no exit released the lock")
 }
 
-pub async fn a_normal_exit_flushes_releases(rig: Rig) -> Result<()> {
-    let rig = rig.with_long_lease();
-    let locks = rig.client().await?;
-    ending_releases(&rig, &locks, Order::Return).await?;
-    ending_releases(&rig, &locks, Order::Exit).await
+pub async fn returning_from_main_flushes_releases(rig: Rig) -> Result<()> {
+    ending_releases(rig, Order::Return).await
+}
+
+pub async fn calling_exit_flushes_releases(rig: Rig) -> Result<()> {
+    ending_releases(rig, Order::Exit).await
 }
 
 async fn a_clock_step_changes_nothing(rig: Rig, hours: i32) -> Result<()> {

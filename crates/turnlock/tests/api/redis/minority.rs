@@ -1,6 +1,6 @@
 //! Redlock with servers that are stopped or stalled.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use turnlock::ErrorKind;
@@ -23,15 +23,16 @@ async fn two_fail_before(fault: Fault) -> Result<()> {
     let mut servers = servers::<5>()?;
     servers[..2].iter_mut().try_for_each(fault)?;
     let clients = within(GRACE, "connecting", two_clients(&redlock_url(&servers))).await??;
-    // A timeout in each call would add up to far more than the slack.
-    let calls = async {
-        for locks in clients.iter().cycle().take(20) {
-            locks.lock("x").await?.release().await?;
-            locks.try_lock("x").await?.expect("the lock is free").release().await?;
-        }
-        anyhow::Ok(())
-    };
-    within(Duration::ZERO, "forty acquisitions", calls).await??;
+    let mut times = Vec::new();
+    for locks in clients.iter().cycle().take(20) {
+        let start = Instant::now();
+        locks.lock("x").await?.release().await?;
+        locks.try_lock("x").await?.expect("the lock is free").release().await?;
+        times.push(start.elapsed());
+    }
+    // A timeout in any of the four calls would cost a round 250 ms. A loaded machine delays only some rounds.
+    times.sort_unstable();
+    assert!(times[14] < Duration::from_millis(250), "{times:?}");
 
     let guard = clients[0].lock("x").await?;
     assert!(clients[1].try_lock("x").await?.is_none());

@@ -26,7 +26,7 @@ async fn clients(servers: &[RedisServer]) -> Result<(Locks, LockManager)> {
 
 async fn each_keeps_the_other_out(servers: &[RedisServer]) -> Result<()> {
     let (locks, classic) = clients(servers).await?;
-    let theirs = classic.lock("x", TTL).await?;
+    let theirs = within(GRACE, "rslock", classic.acquire_no_guard("x", TTL)).await??;
     assert!(locks.try_lock("x").await?.is_none());
     let waiter = spawn(locks.lock("x"));
     sleep(GRACE * 3 / 2).await;
