@@ -25,6 +25,12 @@ pub(crate) enum Mistake {
     RevokeRemoves,
     /// Votes for different slots of a limited lock are counted together.
     AnySlot,
+    /// A guard is handed out before a majority has recorded its cooldown.
+    UnrecordedCooldown,
+    /// A voter serves clients whose lists of voters differ.
+    AnySettings,
+    /// A voter that is listed twice votes twice.
+    TwinVotes,
 }
 
 #[cfg(test)]

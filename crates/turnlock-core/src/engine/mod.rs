@@ -156,7 +156,10 @@ impl Engine {
         Inbox::new(move |notices| {
             let Some(engine) = engine.upgrade() else { return };
             engine.with(|state, now| {
-                notices.into_iter().for_each(|notice| state.client.pushed(voter, notice, now));
+                // With the drivers gone, nobody would send the release that a stray notice asks for.
+                if !state.is_finished() {
+                    notices.into_iter().for_each(|notice| state.client.pushed(voter, notice, now));
+                }
             });
         })
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::sleep;
+use turnlock_protocol::{ClientId, ClientTime, Notice, Stamp, Standing, Ticket};
 
 use super::host::{Host, Thread};
 use super::journal::Journal;
@@ -70,4 +71,14 @@ async fn the_keeper_notices_a_second_stall_that_begins_with_a_batch_under_way() 
     host.stop(Thread::Home, journal.now() + 3 * LEASE);
     sleep(Duration::from_micros(2 * LEASE)).await;
     assert!(guard.is_held());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notice_that_comes_after_closing_leaves_nothing_behind() {
+    let Pair { locks, .. } = pair().await;
+    locks.close().await;
+    let ticket = Ticket { stamp: Stamp(1), client: ClientId(0) };
+    let notice = Notice { name: "x".into(), ticket, sent: ClientTime(0), standing: Standing::Revoked };
+    locks.engine().inbox(0).deliver(vec![notice]);
+    assert!(locks.engine().with(|state, _| state.client.is_idle()));
 }

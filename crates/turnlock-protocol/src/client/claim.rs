@@ -2,7 +2,7 @@
 
 use super::line::LineId;
 use super::request::State;
-use super::tally::Tally;
+use super::tally::{Seat, Tally};
 use super::timer::RESEND;
 use super::turn::Turn;
 use super::{Client, Failure, Health, Patience, RequestId, Roster, remove_and_shrink};
@@ -143,10 +143,6 @@ impl Client {
         let Some(claim) = self.claims.get_mut(&stamp) else { return };
         claim.phase = Phase::Leaving { releaser, blocking: true };
         claim.since = now;
-        // A voter that lags may not have had this claim, and yet have an earlier one that would stop a try.
-        for (seat, health) in claim.tally.seats.iter_mut().zip(self.roster.health()) {
-            seat.present |= releaser.is_some() && matches!(health, Health::Up { .. });
-        }
         self.leaving.blocking += 1;
         self.leaving.lingering += 1;
         self.tell_all(stamp);
@@ -161,12 +157,13 @@ impl Client {
         let Phase::Leaving { releaser, blocking } = &mut claim.phase else { return };
         let present = claim.tally.seats.iter().filter(|seat| seat.present).count();
         let (mut confirmed, due) = (None, claim.due);
-        // A voter that is down never had the claim, but it cannot vote for the next one either.
-        // Nor can one in its grace, so that counts only once the others have had time to answer.
+        // A voter that is down never had the claim, but it cannot vote for the next one either. One in its
+        // grace, or too far behind to have had the claim, may not yet: the others get time to answer first.
         let late = now.since(claim.since) >= RESEND;
-        let votes = |health| matches!(health, Health::Up { from } if late || from <= now);
-        let voters = claim.tally.seats.iter().zip(self.roster.health());
-        let free = voters.filter(|&(seat, &health)| !seat.present && votes(health)).count();
+        let is_free = |(seat, health): &(&Seat, &Health)| {
+            !seat.present && matches!(health, Health::Up { from } if late || (seat.removed && *from <= now))
+        };
+        let free = claim.tally.seats.iter().zip(self.roster.health()).filter(is_free).count();
         if *blocking && (present == 0 || free >= self.roster.majority()) {
             *blocking = false;
             self.leaving.blocking -= 1;

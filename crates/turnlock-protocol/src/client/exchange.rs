@@ -90,7 +90,8 @@ impl Client {
             if let Op::Release(stamp) = entry.op
                 && let Some(claim) = self.claims.get_mut(&stamp)
             {
-                claim.tally.seats[voter].present = false;
+                let seat = &mut claim.tally.seats[voter];
+                (seat.present, seat.removed) = (false, true);
                 self.check_left(stamp, now);
             }
         }

@@ -2,6 +2,7 @@
 
 use super::Failure;
 use super::tally::majority;
+use crate::mistake::Mistake;
 use crate::{Answer, ClientTime, Micros, Settings, Verdict, VoterId};
 
 /// The latest news of one voter.
@@ -126,7 +127,7 @@ impl Roster {
     /// Notes an answer, and returns the voter's health after it.
     pub(super) fn hear(&mut self, voter: usize, answer: &Answer, now: ClientTime) -> Health {
         self.ids[voter] = None;
-        let twin = self.ids.iter().position(|id| *id == Some(answer.voter));
+        let twin = self.ids.iter().position(|id| *id == Some(answer.voter) && !Mistake::TwinVotes.is_made());
         self.ids[voter] = twin.is_none().then_some(answer.voter);
         self.health[voter] = match (twin, &answer.verdict) {
             (Some(twin), _) => Health::Twin(twin),

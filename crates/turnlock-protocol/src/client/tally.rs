@@ -33,6 +33,8 @@ pub(super) struct Seat {
     pub(super) unsent: bool,
     /// The voter may have the claim.
     pub(super) present: bool,
+    /// The voter has answered its release.
+    pub(super) removed: bool,
 }
 
 impl Seat {

@@ -79,14 +79,20 @@ fn a_refusal_fails_only_the_requests_made_before_it_was_asked_for() {
     assert_eq!(scene.outcome(newer), Poll::Ready(Err(Failure::Refused)));
 }
 
+/// Voter 0 has removed the claim and voter 1 is silent, so it falls to voter 2.
+fn counts_only_after_a_while(mut scene: Scene, request: RequestId) {
+    assert!(!scene.is_released(request));
+    scene.now = scene.now + RESEND;
+    scene.client.tick(scene.now);
+    assert!(scene.is_released(request));
+}
+
 #[test]
-fn a_release_does_not_count_a_voter_that_lags() {
+fn a_release_counts_a_voter_that_lags_only_after_a_while() {
     let mut scene = Scene::new(3);
     let request = scene.take_and_release(&[0, 1]);
     scene.exchange(&[0]);
-    assert!(!scene.is_released(request));
-    scene.exchange(&[2]);
-    assert!(scene.is_released(request));
+    counts_only_after_a_while(scene, request);
 }
 
 #[test]
@@ -95,8 +101,14 @@ fn a_release_counts_a_voter_in_its_grace_only_after_a_while() {
     scene.voters[2] = Table::new(VoterId(9));
     let request = scene.take_and_release(&[0, 1, 2]);
     scene.exchange(&[0, 2]);
-    assert!(!scene.is_released(request));
-    scene.now = scene.now + RESEND;
-    scene.client.tick(scene.now);
-    assert!(scene.is_released(request));
+    counts_only_after_a_while(scene, request);
+}
+
+#[test]
+fn a_voter_that_lags_is_owed_nothing_for_the_turns_it_missed() {
+    let mut scene = Scene::new(3);
+    let request = scene.take_and_release(&[0, 1]);
+    scene.exchange(&[0, 1]);
+    assert!(scene.is_released(request) && scene.client.is_idle());
+    assert!(scene.client.next_batch(2, scene.now).is_none());
 }

@@ -100,7 +100,7 @@ impl Client {
     fn release_again(&mut self, stamp: Stamp, now: ClientTime) -> Option<ClientTime> {
         let claim = self.claims.get_mut(&stamp)?;
         let Phase::Leaving { releaser, .. } = &mut claim.phase else { return None };
-        let waited = now.since(claim.since);
+        let (waited, late) = (now.since(claim.since), claim.since + RESEND);
         let unconfirmed = releaser.take_if(|_| waited >= ANSWER_WAIT);
         if waited >= claim.terms.lease.max(ANSWER_WAIT) {
             // By now it has expired wherever it is left.
@@ -112,6 +112,6 @@ impl Client {
         }
         self.tell_all(stamp);
         self.check_left(stamp, now);
-        Some(now + RESEND.max(waited.part(4)))
+        Some(if now < late { late } else { now + RESEND.max(waited.part(4)) })
     }
 }

@@ -76,7 +76,9 @@ impl Client {
             {
                 tokens = Some(lowest..=lowest);
             }
-            let cooled = claim.terms.cooldown.is_none() || claim.tally.is_cooled(slot);
+            let cooled = claim.terms.cooldown.is_none()
+                || claim.tally.is_cooled(slot)
+                || Mistake::UnrecordedCooldown.is_made();
             if let Some(tokens) = tokens.filter(|_| cooled) {
                 self.begin_turn(stamp, *tokens.start(), *tokens.end(), now);
             } else if *record < lowest {

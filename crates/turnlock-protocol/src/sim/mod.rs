@@ -5,7 +5,7 @@
 mod stage;
 mod world;
 
-use self::stage::referee::Violation::{self, FallingToken, Overlap};
+use self::stage::referee::Violation::{self, FallingToken, GrantInCooldown, Overlap};
 use self::stage::seeds;
 use self::world::{Scenario, World};
 use crate as protocol;
@@ -20,6 +20,7 @@ const EXCLUSIVE: Scenario = Scenario {
     cools: false,
     revokes: false,
     labels: false,
+    wrong_list: None,
 };
 
 const MIXED: Scenario = Scenario {
@@ -136,4 +137,31 @@ fn catches_a_revoke_that_frees_the_lock_at_once() {
 #[test]
 fn catches_permits_without_slots() {
     is_caught(Mistake::AnySlot, Scenario { modes: &[Mode::Limited(2)], ..EXCLUSIVE }, Overlap);
+}
+
+#[test]
+fn catches_a_cooldown_that_is_not_recorded() {
+    is_caught(
+        Mistake::UnrecordedCooldown,
+        Scenario { cools: true, forgets: false, ..EXCLUSIVE },
+        GrantInCooldown,
+    );
+}
+
+#[test]
+fn catches_serving_another_list_of_voters() {
+    is_caught(
+        Mistake::AnySettings,
+        Scenario { wrong_list: Some(&[0]), forgets: false, ..EXCLUSIVE },
+        Overlap,
+    );
+}
+
+#[test]
+fn catches_a_voter_that_votes_twice() {
+    is_caught(
+        Mistake::TwinVotes,
+        Scenario { wrong_list: Some(&[0, 0, 1]), forgets: false, ..EXCLUSIVE },
+        Overlap,
+    );
 }

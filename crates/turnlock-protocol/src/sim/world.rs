@@ -26,6 +26,8 @@ pub(super) struct Scenario {
     pub(super) cools: bool,
     pub(super) revokes: bool,
     pub(super) labels: bool,
+    /// The first client lists these stores instead. Then nobody need be served, so the run ends at the healing.
+    pub(super) wrong_list: Option<&'static [usize]>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +40,8 @@ enum Doing {
 
 struct Host {
     client: Client,
+    /// The store behind each of its voters.
+    stores: Vec<usize>,
     clock: Drifting,
     paused_until: u64,
     /// What each task does, and when it moves on by itself.
@@ -49,7 +53,8 @@ pub(super) struct World {
     rng: Rng,
     now: u64,
     next_fault: u64,
-    network: Network<()>,
+    /// A call is its voter's place in the client's list.
+    network: Network<usize>,
     hosts: Vec<Host>,
     stores: Vec<Store>,
     history: Vec<Grant>,
@@ -58,12 +63,14 @@ pub(super) struct World {
 impl World {
     pub(super) fn new(scenario: Scenario, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let settings = Settings { grace: Micros(LEASE), voters: u64::from(scenario.voters > 1) };
-        let hosts = (0..CLIENTS).map(|id| Host {
-            client: Client::new(ClientId(id as u64), Process::default(), settings, scenario.voters),
-            clock: Drifting::new(&mut rng),
-            paused_until: 0,
-            tasks: [(Doing::Nothing, 0); TASKS],
+        let hosts = (0..CLIENTS).map(|id| {
+            let wrong_list = scenario.wrong_list.filter(|_| id == 0);
+            let stores = wrong_list.map_or_else(|| (0..scenario.voters).collect(), Vec::from);
+            // As with a named set, only the length of a list tells it from another.
+            let settings = Settings { grace: Micros(LEASE), voters: stores.len() as u64 - 1 };
+            let client = Client::new(ClientId(id as u64), Process::default(), settings, stores.len());
+            let (clock, tasks) = (Drifting::new(&mut rng), [(Doing::Nothing, 0); TASKS]);
+            Host { client, stores, clock, paused_until: 0, tasks }
         });
         let hosts = hosts.collect();
         let stores = Store::several(scenario.voters, &mut rng);
@@ -76,7 +83,9 @@ impl World {
         while let Some(next) = self.next_event() {
             self.now = next.max(self.now);
             let unserved = |host: &Host| host.tasks.iter().any(|(doing, _)| !matches!(doing, Doing::Done));
-            if self.now > SERVED_BY && self.hosts.iter().any(unserved) {
+            if self.now > HEALS_AT && self.scenario.wrong_list.is_some() {
+                return Ok(self.history);
+            } else if self.now > SERVED_BY && self.hosts.iter().any(unserved) {
                 return Err(Violation::Starved);
             } else if self.now > 2 * SERVED_BY {
                 return Err(Violation::LeftBehind);
@@ -128,7 +137,10 @@ impl World {
             2 if self.scenario.forgets => store.restore(self.now),
             3 => store.back_up(),
             4 => self.hosts[client].paused_until = until,
-            5 => self.hosts[client].client.failed(voter, false, ClientTime(0), ClientTime(0)),
+            5 => {
+                let Host { client, stores, .. } = &mut self.hosts[client];
+                client.failed(voter % stores.len(), false, ClientTime(0), ClientTime(0));
+            }
             6 if self.scenario.revokes => self.revoke(client, voter),
             _ => self.network.cut(client, voter, until),
         }
@@ -143,23 +155,27 @@ impl World {
         let entries = vec![Entry { name: "x".into(), op: Op::Revoke(first.ticket) }];
         let batch = Batch { entries, ..self.hosts[client].client.probe(ClientTime(0)) };
         for voter in 0..self.stores.len() {
-            self.network.send(Packet { client, voter, message: Message::Batch(batch.clone(), ()) }, self.now);
+            self.network
+                .send(Packet { client, voter, message: Message::Batch(batch.clone(), voter) }, self.now);
         }
     }
 
-    fn deliver(&mut self, packet: Packet<()>) {
+    fn deliver(&mut self, packet: Packet<usize>) {
         let Packet { client, voter, .. } = packet;
         let host = &mut self.hosts[client];
         let time = ClientTime(host.clock.read(self.now));
         match packet.message {
-            Message::Batch(batch, ()) => {
-                for packet in self.stores[voter].serve(batch, (), self.now) {
+            Message::Batch(batch, call) => {
+                for packet in self.stores[voter].serve(batch, call, self.now) {
                     self.network.send(packet, self.now);
                 }
             }
             _ if self.now < host.paused_until => self.network.deliver_at(packet, host.paused_until),
-            Message::Answer(batch, (), answer) => host.client.answered(voter, &batch, answer, time),
-            Message::Push(notice) => host.client.pushed(voter, notice, time),
+            Message::Answer(batch, call, answer) => host.client.answered(call, &batch, answer, time),
+            Message::Push(notice) => {
+                let place = host.stores.iter().position(|&store| store == voter);
+                host.client.pushed(place.expect("a store pushes to its own clients"), notice, time);
+            }
         }
     }
 
@@ -175,9 +191,9 @@ impl World {
         }
         let host = &mut self.hosts[client];
         host.client.woken().for_each(drop);
-        for voter in 0..self.stores.len() {
-            while let Some(batch) = host.client.next_batch(voter, time) {
-                self.network.send(Packet { client, voter, message: Message::Batch(batch, ()) }, self.now);
+        for (place, &voter) in host.stores.iter().enumerate() {
+            while let Some(batch) = host.client.next_batch(place, time) {
+                self.network.send(Packet { client, voter, message: Message::Batch(batch, place) }, self.now);
             }
         }
         Ok(())

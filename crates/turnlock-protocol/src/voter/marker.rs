@@ -84,7 +84,7 @@ impl Marker {
     ///
     /// The answer to send if the settings differ; the batch must not be applied.
     pub fn admit(&mut self, batch: &Batch, now: Now) -> Result<(), Answer> {
-        if batch.settings != self.settings {
+        if batch.settings != self.settings && !Mistake::AnySettings.is_made() {
             let quiet = now.time >= self.quiet_at;
             if !(quiet && batch.replace) {
                 return Err(self.reply(now, Verdict::Mismatch { theirs: self.settings, quiet }));

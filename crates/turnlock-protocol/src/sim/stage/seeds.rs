@@ -14,14 +14,13 @@ pub(crate) fn replayed() -> Option<u64> {
     number("TURNLOCK_SIM_SEED")
 }
 
-/// Runs `quick` seeds, unless the environment asks for others.
+/// Runs `quick` seeds, unless the environment asks for others. A long run goes on past its first failure.
 pub(crate) fn all_pass<T>(quick: u64, run: impl Fn(u64) -> Result<T, Violation>) {
     let many = 0..number("TURNLOCK_SIM_SEEDS").unwrap_or(quick);
-    for seed in replayed().map_or(many, |seed| seed..seed + 1) {
-        if let Err(violation) = run(seed) {
-            panic!("seed {seed}: {violation:?}");
-        }
-    }
+    let seeds = replayed().map_or(many, |seed| seed..seed + 1);
+    let failures = seeds.filter_map(|seed| Some((seed, run(seed).err()?)));
+    let count = failures.take(10).inspect(|(seed, violation)| println!("seed {seed}: {violation:?}")).count();
+    assert_eq!(count, 0, "the seeds above failed");
 }
 
 /// Finds a seed that ends in `expected` with the mistake, and passes without it.
