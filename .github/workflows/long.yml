@@ -11,7 +11,7 @@ permissions:
 jobs:
   simulation:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 240
     steps:
       - uses: actions/checkout@v4
       - uses: dtolnay/rust-toolchain@stable
@@ -20,7 +20,7 @@ jobs:
           TURNLOCK_SIM_SEEDS: "112000"
       - run: cargo test --release --package turnlock-core --lib
         env:
-          TURNLOCK_SIM_SEEDS: "10000"
+          TURNLOCK_SIM_SEEDS: "125000"
       - run: cargo test --release --package turnlock-peer --lib damaged
         env:
           TURNLOCK_FUZZ_ROUNDS: "20000000"
@@ -31,6 +31,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: dtolnay/rust-toolchain@stable
+      - name: Let the tests make network namespaces
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo xtask test --install
       - run: cargo xtask chaos --minutes 30
       - run: cargo xtask load --lease 30s

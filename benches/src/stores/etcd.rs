@@ -10,7 +10,7 @@ use bytes::{BufMut, Bytes, BytesMut};
 use h2::client::SendRequest;
 use prost::Message;
 use tokio::net::TcpStream;
-use turnlock_testkit::servers::{Port, Server};
+use turnlock_testkit::servers::{Port, Server, find_program};
 use turnlock_testkit::wait;
 
 use crate::contender::{Contender, Locker, Lockers, Setup};
@@ -49,6 +49,10 @@ impl EtcdCluster {
     }
 
     fn start() -> Result<Self> {
+        ensure!(
+            ["etcd", "etcdctl"].iter().all(|program| find_program(program).is_some()),
+            "the rival of peers is missing: install Debian's etcd-server and etcd-client, or pick others with --store"
+        );
         let mut nodes = [Server::new()?, Server::new()?, Server::new()?];
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let peer_url = |at: usize| format!("http://{}", ports[at].address());

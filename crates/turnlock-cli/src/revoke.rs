@@ -13,9 +13,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn revoke(Args { store, name }: &Args) -> Result<(), Failure> {
-    let holders = store.inspect().await?.revoke(name).await?;
+    let locks = store.inspect().await?;
+    let holders = locks.revoke(name).await?;
     if holders.is_empty() {
-        return Err(Failure::new(exit::BUSY, format!("nobody holds {name:?}, so nothing was revoked")));
+        let cooldown = locks.status(name).await?.cooldown.map(output::rounded);
+        let more =
+            cooldown.map(|left| format!("; it cools down for another {left}, which cannot be cut short"));
+        let message = format!("nobody holds {name:?}, so nothing was revoked{}", more.unwrap_or_default());
+        return Err(Failure::new(exit::BUSY, message));
     }
     holders.iter().try_for_each(|holder| {
         output::print(&format!(

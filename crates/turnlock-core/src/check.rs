@@ -115,25 +115,10 @@ async fn check_voter(engine: &Arc<Engine>, at: usize, findings: &mut Vec<Finding
         let (time, next) = probe(engine, at, &*link).await?;
         (round_trip, answer) = (round_trip.min(time), next);
     }
-    let ahead = Duration::from_micros(answer.wall.0.abs_diff(host_now().wall.0));
+    let apart = Duration::from_micros(answer.wall.0.abs_diff(host_now().wall.0));
     findings.push(Finding::ok("reachability", "it answers"));
 
-    let (lease, detail) = (engine.config.lease, format!("{round_trip:.1?}"));
-    findings.push(if round_trip > lease / 10 {
-        Finding::warning("round trip", detail, "use a lease and a grace of at least ten round trips")
-    } else {
-        Finding::ok("round trip", detail)
-    });
-    let detail = format!("{} from this host's", readable(ahead));
-    findings.push(if ahead > lease / 2 {
-        Finding::warning(
-            "clock",
-            detail,
-            "run NTP: tokens rise only while the stores' clocks agree within the grace",
-        )
-    } else {
-        Finding::ok("clock", detail)
-    });
+    findings.extend(check_times(round_trip, apart, engine.config.lease));
     if let Verdict::Applied { grace, .. } = answer.verdict {
         findings.push(if grace.0 > 0 {
             Finding::warning(
@@ -147,6 +132,19 @@ async fn check_voter(engine: &Arc<Engine>, at: usize, findings: &mut Vec<Finding
     }
     findings.extend(link.check().await?);
     Ok(())
+}
+
+/// `apart` is how far the voter's clock is from this host's.
+fn check_times(round_trip: Duration, apart: Duration, lease: Duration) -> [Finding; 2] {
+    let judge = |check, is_bad, detail: String, fix: &str| {
+        if is_bad { Finding::warning(check, detail, fix) } else { Finding::ok(check, detail) }
+    };
+    let longer = "use a lease and a grace of at least ten round trips";
+    let ntp = "run NTP: tokens rise only while the stores' clocks agree within the grace";
+    [
+        judge("round trip", round_trip > lease / 10, format!("{round_trip:.1?}"), longer),
+        judge("clock", apart > lease / 2, format!("{} from this host's", readable(apart)), ntp),
+    ]
 }
 
 async fn probe(engine: &Engine, at: usize, link: &dyn Link) -> Result<(Duration, Answer), Error> {
@@ -163,11 +161,12 @@ fn check_together(engine: &Engine, voters: &[VoterReport]) -> Vec<Finding> {
         let differs = |health: &Health| matches!(health, Health::Mismatch { .. } | Health::Twin(_));
         let set_up = if roster.may_replace() {
             let detail = "the voters have another grace or list of voters, which nobody has used of late";
-            Finding::warning("set-up", detail, "none, if that is meant: the first lock replaces them")
+            Some(Finding::warning("set-up", detail, "none, if that is meant: the first lock replaces them"))
         } else if roster.health().iter().any(differs) {
-            Finding::error("set-up", "a voter disagrees with this client", engine.disagreement(state))
+            Some(Finding::error("set-up", "a voter disagrees with this client", engine.disagreement(state)))
         } else {
-            Finding::ok("set-up", "the voters agree with this client")
+            let heard = roster.health().iter().any(|health| *health != Health::Unknown);
+            heard.then(|| Finding::ok("set-up", "the voters that answer agree with this client"))
         };
         (roster.majority(), set_up)
     });
@@ -182,5 +181,22 @@ fn check_together(engine: &Engine, voters: &[VoterReport]) -> Vec<Finding> {
     } else {
         Finding::ok("quorum", detail)
     };
-    vec![quorum, set_up]
+    [quorum].into_iter().chain(set_up).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Severity::{Ok, Warning};
+    use super::*;
+
+    #[test]
+    fn a_distant_voter_or_a_wrong_clock_gets_a_warning() {
+        let severities = |round_trip, apart| {
+            let [round_trip, apart, lease] = [round_trip, apart, 10_000].map(Duration::from_millis);
+            check_times(round_trip, apart, lease).map(|finding| finding.severity)
+        };
+        assert_eq!(severities(1_000, 5_000), [Ok, Ok]);
+        assert_eq!(severities(1_001, 0), [Warning, Ok]);
+        assert_eq!(severities(0, 5_001), [Ok, Warning]);
+    }
 }

@@ -91,8 +91,9 @@ impl Locks {
 
     /// Takes the lock `name` from its holders, and returns who they were.
     ///
-    /// They are told at once, and their leases are renewed no more. The lock moves
-    /// on when they drop their guards or those leases end, so there are never two holders.
+    /// They are told at once, or at their next renewal where the store cannot push to them, and
+    /// their leases are renewed no more. The lock moves on when they drop their guards or those
+    /// leases end, so there are never two holders.
     ///
     /// # Errors
     ///

@@ -71,13 +71,13 @@ async fn take(locks: &Locks, args: &Args, left: Option<Duration>) -> Result<Opti
     if args.only_tries() {
         return request(locks, args, Some(Duration::ZERO)).await;
     }
-    match request(locks, args, left).await? {
-        // So short a wait may have ended before the store answered.
-        None if left.is_some_and(|left| left < LEAST_PATIENCE) => {
-            request(locks, args, Some(Duration::ZERO)).await
-        }
-        taken => Ok(taken),
+    let taken = request(locks, args, left).await;
+    let gave_up = taken.as_ref().map_or_else(|error| error.kind() == ErrorKind::Unreachable, Option::is_none);
+    // So short a wait may have ended before the store answered.
+    if gave_up && left.is_some_and(|left| left < LEAST_PATIENCE) {
+        return request(locks, args, Some(Duration::ZERO)).await;
     }
+    taken
 }
 
 async fn request(

@@ -141,7 +141,9 @@ impl Hold<'_> {
     fn lost(&self) -> Failure {
         let cause = match self.loss.get() {
             Some(Loss::Revoked) => "it was revoked",
-            _ => "it could not be renewed in time (the store did not answer, or turnlock was suspended)",
+            _ => {
+                "it could not be renewed in time (the store was silent or refused, or turnlock was suspended)"
+            }
         };
         Failure::new(exit::LOST, format!("lost {:?}, so the command was ended: {cause}", self.guard.name()))
     }

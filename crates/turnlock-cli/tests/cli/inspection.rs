@@ -92,7 +92,9 @@ fn revoke_says_whose_lock_it_took() -> Result<()> {
     let said = rig.run(&["revoke", "x"])?.expect(0)?.stdout;
     assert!(said.starts_with(&format!(r#"revoked "x" from "backup" (pid {} on "#, holder.pid())), "{said}");
     holder.finish()?.fails(75, "revoked")?;
-    rig.run(&["revoke", "x"])?.fails(1, "nobody holds").map(drop)
+    rig.run(&["revoke", "x"])?.fails(1, "nobody holds")?;
+    rig.run(&["run", "--cooldown", "1h", "y", "true"])?.expect(0)?;
+    rig.run(&["revoke", "y"])?.fails(1, "cools down for another").map(drop)
 }
 
 #[test]
@@ -106,5 +108,13 @@ fn doctor_names_each_fix_and_fails_only_without_a_majority() -> Result<()> {
     assert!(!report.contains("hunter2"), "{report}");
     second.kill();
     assert!(rig.run(&["doctor"])?.fails(69, "would not work")?.stdout.contains("1 of 3"));
+    Ok(())
+}
+
+#[test]
+fn doctor_finds_no_agreement_where_nobody_answers() -> Result<()> {
+    let down = Port::reserve()?;
+    let rig = Rig::on(&format!("redis://{}", down.address()))?;
+    assert!(!rig.run(&["doctor"])?.fails(69, "would not work")?.stdout.contains("agree"));
     Ok(())
 }

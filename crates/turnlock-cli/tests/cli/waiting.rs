@@ -68,3 +68,15 @@ fn a_waiter_rides_out_an_outage() -> Result<()> {
     assert_eq!(waiter.finish()?.expect(0)?.stdout, "ran\n");
     Ok(())
 }
+
+#[test]
+fn a_short_timeout_still_gives_a_slow_store_time_to_answer() -> Result<()> {
+    let rig = Rig::new()?;
+    rig.run(&["run", "x", "true"])?.expect(0)?;
+    // Connecting only reads, so it is the claim that waits for this write.
+    let stall = "import os, sqlite3, time; file = sqlite3.connect(os.environ['TURNLOCK_URL'][9:]); \
+                 file.execute('BEGIN IMMEDIATE'); print('writing', flush=True); time.sleep(0.7)";
+    let writer = rig.spawn(rig.command("/usr/bin/python3").args(["-c", stall]))?;
+    writer.prints("writing")?;
+    rig.run(&["run", "-w", "0.3", "x", "echo", "ran"])?.is(0, "ran\n")
+}

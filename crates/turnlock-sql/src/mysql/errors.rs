@@ -11,7 +11,8 @@ pub(super) const NO_SUCH_TABLE: u16 = 1146;
 pub(super) const DEADLOCK: u16 = 1213;
 
 pub(super) const READ_ONLY_FIX: &str = "locks need the primary";
-pub(super) const SCHEMA_FIX: &str = "have an administrator run what `turnlock schema mysql` prints";
+pub(super) const SCHEMA_FIX: &str =
+    "have an administrator run what `turnlock schema mysql --user USER` prints";
 
 pub(super) fn number(error: &sqlx::Error) -> Option<u16> {
     Some(error.as_database_error()?.try_downcast_ref::<MySqlDatabaseError>()?.number())

@@ -26,7 +26,10 @@ pub(super) fn explain(error: sqlx::Error) -> Error {
             "grant USAGE on it and put it on the search_path, or for separate locks run what `turnlock schema postgres` prints",
         ),
         "3F000" => (ErrorKind::Misconfigured, "give the user a search_path with a schema that exists"),
-        "42501" => (ErrorKind::Refused, "have an administrator run what `turnlock schema postgres` prints"),
+        "42501" => (
+            ErrorKind::Refused,
+            "have an administrator run what `turnlock schema postgres --user USER` prints",
+        ),
         "25006" => (ErrorKind::Refused, READ_ONLY_FIX),
         "0A000" if said("recovery") => (ErrorKind::Refused, READ_ONLY_FIX),
         "53100" | "53200" => (ErrorKind::Refused, "free some disk space or memory on the server"),

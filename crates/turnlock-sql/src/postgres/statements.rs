@@ -170,7 +170,7 @@ impl Database for Postgres {
         for (version, is_private, missing) in about {
             findings.push(Finding::ok("version", format!("PostgreSQL {version}")));
             findings.push(missing.map_or(Finding::ok("rights", "the tables are writable"), |missing| {
-                let fix = "have an administrator run what `turnlock schema postgres` prints";
+                let fix = "have an administrator run what `turnlock schema postgres --user USER` prints";
                 Finding::error("rights", format!("the user lacks {missing}"), fix)
             }));
             findings.extend(

@@ -21,7 +21,9 @@ conformance!(pgbouncer: Pooled => locks, servers);
 conformance!(mysql: MySql => locks, processes, servers, records);
 
 conformance!(postgres_crashed: OwnPostgres<Crash> => forgetting);
+conformance!(postgres_restarted: OwnPostgres<CleanRestart> => forgetting);
 conformance!(postgres_backend_crashed: OwnPostgres<BackendCrash> => forgetting);
 conformance!(postgres_restored: OwnPostgres<Restore> => forgetting);
 conformance!(postgres_promoted: Promoted => forgetting);
+conformance!(mysql_restarted: RestartedMySql => forgetting);
 conformance!(mysql_restored: OwnMySql => forgetting);

@@ -130,7 +130,7 @@ async fn a_user_without_rights_works_once_the_schema_is_applied(database: Databa
     let (scheme, server) =
         (url.split(':').next().unwrap_or_default(), url.rsplit('@').next().unwrap_or_default());
     let url = format!("{scheme}://{typed}:hunter2@{server}");
-    refused(&url, Refused, "turnlock schema").await?;
+    refused(&url, Refused, "--user USER` prints").await?;
     assert_eq!(database.sql(tables)?, "");
     for _ in 0..2 {
         database.sql(&script)?;

@@ -107,6 +107,14 @@ impl Way for Crash {
     }
 }
 
+pub(crate) struct CleanRestart;
+
+impl Way for CleanRestart {
+    fn forget(server: &mut PostgresServer) -> Result<()> {
+        server.restart_cleanly()
+    }
+}
+
 pub(crate) struct BackendCrash;
 
 impl Way for BackendCrash {
@@ -178,5 +186,14 @@ store!(OwnMySql, start: Self(MySqlServer::start()?), urls: |this| [this.0.url()]
 
     fn forget(&mut self) -> Result<()> {
         self.0.restore()
+    }
+);
+
+/// The server is shut down in good order, and comes back with all its rows.
+pub(crate) struct RestartedMySql(MySqlServer);
+
+store!(RestartedMySql, start: Self(MySqlServer::start()?), urls: |this| [this.0.url()],
+    fn forget(&mut self) -> Result<()> {
+        self.0.restart_cleanly()
     }
 );

@@ -19,7 +19,11 @@ impl Host {
         unshare.args(["--net", "--mount", "sh", "-c", "echo ready; exec sleep 600"]).stdout(Stdio::piped());
         let mut process = Process::spawn(&mut unshare).context("these tests need util-linux")?;
         let ready = BufReader::new(process.take_stdout().context("no output")?).lines().next();
-        ensure!(ready.is_some(), "cannot make a network namespace; does this system allow user namespaces?");
+        ensure!(
+            ready.is_some(),
+            "cannot make a network namespace; allow user namespaces (on Ubuntu, \
+             `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`)"
+        );
         Ok(Self(process))
     }
 

@@ -7,7 +7,7 @@ use turnlock_testkit::conformance::Load;
 use turnlock_testkit::conformance::expect::{queued, spawn, stays_held, took_over};
 use turnlock_testkit::servers::RedisServer;
 
-use super::{GRACE, evict, two_clients, url};
+use super::{GRACE, evict, finding, two_clients, url};
 
 /// Contends and holds while the server is sent `command` again and again.
 async fn nobody_notices(command: &[&str]) -> Result<()> {
@@ -59,6 +59,19 @@ async fn no_eviction_policy_makes_two_holders() -> Result<()> {
     let trials = (servers.iter().zip(policies))
         .map(async |(server, policy)| survives_eviction(server, policy).await.context(policy));
     try_join_all(trials).await.map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_check_warns_of_a_policy_that_can_evict_locks() -> Result<()> {
+    let server = RedisServer::with_config(&[("maxmemory", "1gb")])?;
+    for (policy, options, warns) in
+        [("allkeys-lru", "", true), ("volatile-lru", "", false), ("volatile-lru", "&plain_key=true", true)]
+    {
+        server.command(&["CONFIG", "SET", "maxmemory-policy", policy])?;
+        let found = finding(&(url(&server) + options), "eviction").await?;
+        assert_eq!(found.fix.is_some(), warns, "{policy}{options}: {found:?}");
+    }
+    Ok(())
 }
 
 #[tokio::test(flavor = "multi_thread")]
