@@ -60,6 +60,8 @@ async fn a_stall_of_the_thread_costs_no_lock_on_a_paused_clock() -> Result<()> {
         }
     }
     let [locks, _] = two_clients("paused-stall").await?;
+    // The cooldown has the grant come on a timer, so that no other timer is set.
+    locks.lock("y").cooldown(locks.lease()).await?.release().await?;
     let (guard, mut other) = (locks.lock("x").await?, Box::pin(locks.lock("y").into_future()));
     assert!(other.as_mut().poll(&mut task::Context::from_waker(&Arc::new(Slow).into())).is_pending());
     sleep(HOUR).await;
