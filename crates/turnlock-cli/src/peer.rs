@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// comes from TURNLOCK_SECRET, or from the URL's secret_file=
     #[arg(long, value_hint = clap::ValueHint::Url)]
     url: Option<String>,
-    /// Where this voter listens; 0.0.0.0:PORT is every interface
+    #[arg(help = "Where this voter listens; 0.0.0.0:PORT is every IPv4 interface, and [::]:PORT adds IPv6")]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<Address>,
     /// This voter's number, if the URL has discover=

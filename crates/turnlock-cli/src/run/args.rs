@@ -120,6 +120,9 @@ impl Args {
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let text = text.trim();
+    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        return Err("write m for minutes, or months for months");
+    }
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),

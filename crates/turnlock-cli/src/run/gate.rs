@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{self, Command};
 
 use nix::sys::prctl;
@@ -42,8 +43,15 @@ fn pass(mut gate: PipeReader, mut command: Command, mask: SigSet) -> u8 {
         return exit::OS_ERROR;
     }
     let error = command.env("TURNLOCK_TOKEN", u64::from_ne_bytes(token).to_string()).exec();
-    let program = output::quotable(&command.get_program().to_string_lossy());
-    if error.kind() == ErrorKind::NotFound {
+    let program = command.get_program().to_string_lossy();
+    let exists = program.contains('/') && Path::new(command.get_program()).exists();
+    let program = if exists { output::printable(&program) } else { output::quotable(&program) };
+    if error.kind() == ErrorKind::NotFound && exists {
+        output::say(format!(
+            "{program}: its interpreter was not found; check its #! line, and for CRLF line ends"
+        ));
+        return exit::NOT_FOUND;
+    } else if error.kind() == ErrorKind::NotFound {
         let hint = if program.contains(' ') { "; for a shell command, use -c" } else { "" };
         output::say(format!("{program}: command not found{hint}"));
         return exit::NOT_FOUND;

@@ -28,6 +28,9 @@ const TITLE: &CStr = c"lock-watchdog";
 /// The least gap between rounds of KILL. A round misses what is forked while it goes on.
 const KILL_AGAIN: Duration = Duration::from_millis(2);
 
+/// How a program says that HUP, INT, QUIT or TERM ended it, though it caught the signal.
+const SIGNAL_CODES: [i32; 4] = [129, 130, 131, 143];
+
 const HIGHEST_PRIORITY: i32 = -20;
 
 struct Watchdog {
@@ -37,6 +40,8 @@ struct Watchdog {
     command: Pid,
     /// The command's pid may now be another's.
     reaped: bool,
+    /// Turnlock was sent TERM, so however the command ends, it does not do so by itself.
+    terminated: bool,
     /// Turnlock's process group.
     group: Pid,
     gate: Option<Gate>,
@@ -71,6 +76,7 @@ pub(super) fn serve(
         reports,
         command,
         reaped: false,
+        terminated: false,
         group,
         gate,
         deadline: None,
@@ -131,6 +137,7 @@ impl Watchdog {
                 }
             }
             Order::Forward { signal, went_to_group } => {
+                self.terminated |= signal == Signal::SIGTERM;
                 if !(self.reaped || went_to_group && getpgid(Some(self.command)) == Ok(self.group)) {
                     let _ = kill(self.command, signal);
                 }
@@ -170,7 +177,10 @@ impl Watchdog {
             let finished = Report::Finished(ExitStatus::from_raw(status.as_raw()));
             if let Some(signal) = status.stopping_signal() {
                 let _ = Report::Suspended { command: self.command, signal }.send(&self.reports);
-            } else if status.exited() {
+            } else if status
+                .exit_status()
+                .is_some_and(|code| !self.terminated && !SIGNAL_CODES.contains(&code))
+            {
                 return Some(finished);
             } else {
                 // A shell that was killed leaves its unfinished work running, which is no daemon.

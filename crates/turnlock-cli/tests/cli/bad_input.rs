@@ -28,6 +28,7 @@ fn wrong_arguments_are_refused_without_a_store() -> Result<()> {
         (&["--lease", "0", "x"], "lease"),
         (&["--lease", "3years", "x"], "lease"),
         (&["--cooldown", "3years", "x"], "366"),
+        (&["--cooldown", "5M", "x"], "m for minutes"),
         (&["--cooldown", "1m", "-w", "5", "x"], "cannot be used with"),
         (&["-w", "-1", "x"], "give seconds"),
         (&["-w", "nan", "x"], "give seconds"),
@@ -101,5 +102,17 @@ fn a_command_that_cannot_run_fails_as_in_a_shell() -> Result<()> {
     refuses(&rig, &["run", "x", "no-such-program"], 127, "no-such-program: command not found")?;
     refuses(&rig, &["run", "x", "echo ran"], 127, "use -c")?;
     refuses(&rig, &["run", "x", "./locks.db"], 126, "Permission denied")?;
+    rig.shell(r"printf '#!/bin/sh\r\n' > me@work.sh; chmod +x me@work.sh")?.expect(0)?;
+    refuses(&rig, &["run", "x", "./me@work.sh"], 127, "./me@work.sh: its interpreter")?;
     rig.run(&["list"])?.is(0, "")
+}
+
+#[test]
+fn a_file_that_is_mounted_without_its_folder_is_refused() -> Result<()> {
+    let rig = Rig::new()?;
+    let script = "touch outer.db locks.db; mount --bind outer.db locks.db; turnlock run x echo ran";
+    let mut job =
+        rig.spawn(rig.command("unshare").args(["--map-root-user", "--mount", "sh", "-ec", script]))?;
+    assert_eq!(job.finish()?.fails(78, "mount its folder")?.stdout, "");
+    Ok(())
 }

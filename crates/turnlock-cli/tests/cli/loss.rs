@@ -160,6 +160,21 @@ fn a_daemon_is_left_alone_and_does_not_keep_the_lock() -> Result<()> {
 }
 
 #[test]
+fn a_command_that_catches_its_end_leaves_no_worker_running() -> Result<()> {
+    for (signal, code) in [(Signal::SIGTERM, 0), (Signal::SIGINT, 130)] {
+        let rig = Rig::new()?;
+        let script = format!("trap 'exit {code}' TERM INT; ({UNTIL_GO}) & echo $! > worker; wait");
+        let mut job =
+            rig.spawn(rig.command("env").args(["--default-signal", "turnlock", "run", "x", "-c", &script]))?;
+        let worker = rig.pid("worker")?;
+        job.signal(signal)?;
+        job.finish()?.expect(code)?;
+        assert_eq!(state(worker), None, "{signal}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_command_outlasts_its_lease_a_short_outage_and_a_stopped_watchdog() -> Result<()> {
     let server = RedisServer::start()?;
     let proxy = Proxy::start(server.address())?;
