@@ -63,7 +63,8 @@ pub async fn fence<DB: Fenced>(
 ///
 /// # Errors
 ///
-/// The database's, if the user may not create tables, say.
+/// The database's, if the user may not create tables, say, or on PostgreSQL if the table is in a
+/// schema that the user does not see.
 ///
 /// # Cancel safety
 ///
@@ -135,7 +136,14 @@ mod dialect {
             let (lock, table) = (crate::postgres::SET_UP_LOCK, include_str!("postgres/fences.sql"));
             // Without the first test, a user who may not create tables would fail on one that exists.
             let sql = format!(
-                "DO $$ BEGIN IF to_regclass('turnlock_fences') IS NULL THEN PERFORM {lock}; {table} END IF; END $$"
+                "DO $$ BEGIN IF to_regclass('turnlock_fences') IS NULL THEN
+                    PERFORM {lock};
+                    -- Users with a schema each would not see each other's tokens.
+                    IF EXISTS (SELECT FROM pg_tables WHERE tablename = 'turnlock_fences' AND schemaname <> ALL (current_schemas(true))) THEN
+                        RAISE 'turnlock_fences is in a schema that this user does not see; grant USAGE on it, and put it on the search_path';
+                    END IF;
+                    {table}
+                END IF; END $$"
             );
             connection.execute(sqlx::AssertSqlSafe(sql)).await.map(drop)
         }

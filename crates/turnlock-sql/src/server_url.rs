@@ -26,8 +26,14 @@ pub(crate) fn parse<T: ConnectOptions>(url: &str, schemes: &[&str], known: &[&st
     if misplaced || url.path().contains('@') || url.fragment().is_some() {
         return Err(bad(&"a stray @ or #"));
     }
-    if url.path().contains('&') {
-        return Err(bad(&"options begin with ?, not &"));
+    if url.path().contains(['&', '=']) {
+        return Err(bad(&"options begin with ?"));
+    }
+    // A mistyped option may run on into a password, so it is not shown then.
+    let is_secret =
+        url.query().is_some_and(|query| query.contains('@') || query.to_lowercase().contains("password="));
+    if url.query_pairs().any(|(key, value)| key != "password" && value.to_lowercase().contains("password=")) {
+        return Err(bad(&"options are separated by &"));
     }
     let is_known = |key: &str| {
         known.iter().any(|known| {
@@ -35,8 +41,7 @@ pub(crate) fn parse<T: ConnectOptions>(url: &str, schemes: &[&str], known: &[&st
         })
     };
     if let Some((key, _)) = url.query_pairs().find(|(key, _)| !is_known(key)) {
-        // It may be the rest of a password.
-        if url.query().is_some_and(|query| query.contains('@') || query.contains("password=")) {
+        if is_secret {
             return Err(bad(&"an unknown option"));
         }
         let known: Vec<_> = known.iter().copied().filter(|known| !known.ends_with('[')).collect();
@@ -46,6 +51,7 @@ pub(crate) fn parse<T: ConnectOptions>(url: &str, schemes: &[&str], known: &[&st
         )));
     }
     T::from_url(&url).map_err(|error| match error {
+        _ if is_secret => bad(&"an option has a bad value"),
         sqlx::Error::Configuration(cause) => {
             misconfigured(format!("an option in the URL has a bad value: {cause}"))
         }

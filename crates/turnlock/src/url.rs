@@ -31,6 +31,9 @@ pub fn builder(url: impl AsRef<str>) -> Result<Builder, Error> {
         let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) else {
             return Err(misconfigured("a URL must begin with a scheme, as in redis://HOST or sqlite://PATH"));
         };
+        if rest.contains("://") {
+            return Err(misconfigured("several URLs are separated by spaces"));
+        }
         let scheme = scheme.to_ascii_lowercase();
         builder = backends::add(builder, &scheme, &format!("{scheme}://{}", options.take_from(rest)?))?;
     }

@@ -6,6 +6,7 @@ use turnlock_core::{Error, ErrorKind};
 use crate::failure::{self, with_fix};
 
 pub(super) const TABLE_EXISTS: u16 = 1050;
+pub(super) const SYNTAX: u16 = 1064;
 pub(super) const TABLE_DENIED: u16 = 1142;
 pub(super) const NO_SUCH_TABLE: u16 = 1146;
 pub(super) const DEADLOCK: u16 = 1213;

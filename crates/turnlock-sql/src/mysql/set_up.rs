@@ -6,7 +6,7 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, MySqlConnection, Row};
 use turnlock_core::{Error, ErrorKind};
 
-use super::errors::{NO_SUCH_TABLE, READ_ONLY_FIX, TABLE_DENIED, TABLE_EXISTS, explain, number};
+use super::errors::{NO_SUCH_TABLE, READ_ONLY_FIX, SYNTAX, TABLE_DENIED, TABLE_EXISTS, explain, number};
 use super::text::blob;
 use crate::failure::misconfigured;
 use crate::schema;
@@ -75,6 +75,10 @@ pub(super) async fn ensure_tables(connection: &mut MySqlConnection) -> Result<()
         .await
         .map_err(explain)?;
     match connection.execute(concat!("CREATE ", include_str!("view.sql"))).await {
+        // It has no `JSON_TABLE`.
+        Err(error) if number(&error) == Some(SYNTAX) => {
+            Err(misconfigured("the server is too old; Turnlock needs MySQL 8 or MariaDB 10.6, or later"))
+        }
         // Locks work without the view, and `turnlock doctor` points out that it is missing.
         Err(error) if !matches!(number(&error), Some(TABLE_EXISTS | TABLE_DENIED)) => Err(explain(error)),
         _ => connection.execute(include_str!("version.sql")).await.map(drop).map_err(explain),

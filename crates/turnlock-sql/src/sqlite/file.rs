@@ -24,6 +24,11 @@ pub(super) struct File(SqliteConnection);
 
 impl File {
     pub(super) async fn open(path: &Path, create: bool) -> Result<Self, Error> {
+        if is_mount_point(path) {
+            let cause =
+                "the file is mounted alone, so others would not share its log, and could hold the same lock";
+            return Err(failure::misconfigured(format!("{cause}; mount its folder instead")));
+        }
         let options = SqliteConnectOptions::new().filename(path).create_if_missing(create);
         // With room for a whole page of rows, a read ends even if the caller's runtime is blocked.
         let options = options.busy_timeout(BUSY_WAIT).row_buffer_size(2048).disable_statement_logging();
@@ -121,6 +126,20 @@ const NOTADB: u8 = 26;
 /// The primary result code, which is the low byte of the extended one.
 fn code(error: &sqlx::Error) -> Option<u8> {
     Some(error.as_database_error()?.code()?.parse::<u32>().ok()? as u8)
+}
+
+#[cfg(target_os = "linux")]
+fn is_mount_point(path: &Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, FileType, StatxAttributes, StatxFlags, statx};
+    statx(CWD, path, AtFlags::empty(), StatxFlags::TYPE).is_ok_and(|file| {
+        FileType::from_raw_mode(file.stx_mode.into()).is_file()
+            && file.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_mount_point(_: &Path) -> bool {
+    false
 }
 
 fn explain(error: sqlx::Error) -> Error {

@@ -65,6 +65,11 @@ impl SqliteVoter {
             rest.ok_or_else(|| misconfigured("a SQLite URL looks like sqlite:///var/lib/app/locks.db"))?;
         let rest = rest.strip_prefix("//").unwrap_or(rest);
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+        // It would name another file, whose locks exclude nobody.
+        let name = path.rsplit('/').next().unwrap_or_default();
+        if name.split_once(['&', ' ', ';', ',']).is_some_and(|(_, rest)| rest.contains('=')) {
+            return Err(misconfigured("options begin with ?; in a file's name, write %3D for ="));
+        }
         let path =
             percent_decode_str(path).decode_utf8().map_err(|_| misconfigured("the path is not UTF-8"))?;
         let mut voter = Self::of_file(Path::new(&*path))?;

@@ -28,6 +28,9 @@ const PAGE: usize = 512;
 /// The most rows that one step passes over. The link's batches wait meanwhile.
 const STRETCH: i64 = 2048;
 
+/// A sweep by chance gives way after this many steps and this long, or the engine would drop the link.
+const MOST_DELAY: (usize, Duration) = (4, Duration::from_secs(1));
+
 #[derive(Default)]
 pub(super) struct Sweeper {
     written: Notify,
@@ -65,9 +68,11 @@ impl Shared {
         let renews = batch.entries.iter().filter_map(plan::claim).any(|claim| claim.entered);
         let may_hold = renews || sweeper.has_written.load(Relaxed);
         let mut from = std::mem::take(&mut *sweeper.from.lock());
+        let (mut steps, began) = (0, Instant::now());
         while let Step { full, next: Some(next) } = self.try_sweep(&from).await {
-            // A client that holds nothing can afford to pass over any number of live rows.
-            if full || may_hold {
+            steps += 1;
+            // A client that holds nothing can afford to pass over many live rows.
+            if full || may_hold || (steps >= MOST_DELAY.0 && began.elapsed() >= MOST_DELAY.1) {
                 *sweeper.from.lock() = next;
                 return;
             }

@@ -40,6 +40,9 @@ fn a_bad_url_is_refused_without_being_shown() -> Result<()> {
         ("u:p@ss?hunter2=x@h/db", "percent-encoded"),
         ("h/db?password=ab&hunter2", "percent-encoded"),
         ("h/db&password=hunter2", "begin with ?"),
+        ("h/db;password=hunter2", "begin with ?"),
+        ("h/db?sslmode=require?password=hunter2", "separated by &"),
+        ("h/db?sslmode=require,u:hunter2@other/db", "bad value"),
         ("u:1#hunter2@h/db", "percent-encoded"),
     ] {
         let postgres =
@@ -48,9 +51,13 @@ fn a_bad_url_is_refused_without_being_shown() -> Result<()> {
         assert!(!(postgres + &mysql).contains("hunter2"), "{mysql}");
     }
     fails_naming(Misconfigured, "scheme", PostgresVoter::from_url("mysql://h/db"))?;
-    for (url, cause) in
-        [("sqlite://", "path"), ("sqlite::memory:", "memory://"), ("sqlite://a.db?mode=ro", "mode")]
-    {
+    for (url, cause) in [
+        ("sqlite://", "path"),
+        ("sqlite::memory:", "memory://"),
+        ("sqlite://a.db?mode=ro", "mode"),
+        ("sqlite://a.db&lease=30s", "begin with ?"),
+        ("sqlite://a.db lease=30s", "begin with ?"),
+    ] {
         fails_naming(Misconfigured, cause, SqliteVoter::from_url(url))?;
     }
     Ok(())
@@ -164,7 +171,7 @@ async fn mysql_takes_tls_and_a_read_only_server_is_refused() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn users_with_a_schema_each_do_not_get_separate_locks() -> Result<()> {
+async fn users_with_a_schema_each_do_not_get_separate_locks_or_fences() -> Result<()> {
     let (database, user) = (Database::postgres()?, fresh_name());
     database.sql(&format!(
         "CREATE USER {user} PASSWORD 'hunter2'; CREATE SCHEMA AUTHORIZATION {user}; CREATE SCHEMA AUTHORIZATION turnlock"
@@ -172,5 +179,7 @@ async fn users_with_a_schema_each_do_not_get_separate_locks() -> Result<()> {
     database.set_up().await?;
     let url =
         database.url().replace(&format!("turnlock:{}", POSTGRES.password()), &format!("{user}:hunter2"));
+    let fences = turnlock_sql::create_fences(&sqlx::PgPool::connect(&url).await?).await;
+    assert!(fences.is_err_and(|error| error.to_string().contains("search_path")));
     refused(&url, Misconfigured, "search_path").await
 }

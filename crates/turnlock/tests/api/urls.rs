@@ -57,6 +57,8 @@ fn a_bad_option_is_refused() -> Result<()> {
         ("memory://?lease", "lease"),
         ("memory://?grace=-1s", "grace"),
         ("memory://?lease=1s&lease=2s", "lease"),
+        ("memory://?set=a,redis://:hunter2@127.0.0.1:1", "separated by spaces"),
+        ("sqlite:///a.db,redis://:hunter2@127.0.0.1:1", "separated by spaces"),
     ])
 }
 
