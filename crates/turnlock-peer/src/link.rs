@@ -35,6 +35,15 @@ pub(crate) enum Target {
     Numbered(Rendezvous, Seat),
 }
 
+impl Target {
+    pub(crate) fn is_ipv6(&self) -> bool {
+        match self {
+            Self::Listed(address) => address.ip().is_some_and(|ip| ip.to_canonical().is_ipv6()),
+            Self::Numbered(place, _) => place.wildcard().is_ipv6(),
+        }
+    }
+}
+
 impl fmt::Debug for PeerVoter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("PeerVoter").field(&self.address()).finish()

@@ -134,10 +134,19 @@ impl Peers {
                 "with no secret, only listed loopback addresses may be used; {SET_A_SECRET}"
             )));
         }
-        match &self.members {
-            Members::Listed(list) => self.listed_targets(list),
-            Members::Numbered(place, _) => self.numbered_targets(*place, voters),
+        let targets = match &self.members {
+            Members::Listed(list) => self.listed_targets(list)?,
+            Members::Numbered(place, _) => self.numbered_targets(*place, voters)?,
+        };
+        if let Some(listen) = self.listen.as_ref().filter(|it| it.ip().is_some_and(|ip| ip.is_ipv4()))
+            && targets.iter().filter(|target| self.is_ours(target)).all(Target::is_ipv6)
+        {
+            let port = listen.port();
+            return Err(misconfigured(format!(
+                "this voter is sought over IPv6, so listen on [::]:{port}, not {listen}"
+            )));
         }
+        Ok(targets)
     }
 
     fn listed_targets(&self, list: &[Address]) -> Result<Vec<Target>, Error> {
@@ -146,6 +155,11 @@ impl Peers {
         let fault = match (twice, &self.listen) {
             (Some(at), _) => format!("the voter {} is listed twice", list[at]),
             _ if list.iter().any(|address| address.port() == 0) => "a listed voter's port cannot be 0".into(),
+            // Clients that reached different replicas of a service would each be a majority.
+            _ if matches!(list, [only] if only.ip().is_none() && !only.is_loopback()) => format!(
+                "{} might stand for several voters; list each by a name of its own, or a lone one by its IP address",
+                list[0]
+            ),
             _ if self.number.is_some() => "number= is only for use with discover=; use listen=".into(),
             (_, Some(listen)) if !targets.iter().any(|target| self.is_ours(target)) => {
                 format!("no listed voter has the port of listen={listen}; list this voter too")

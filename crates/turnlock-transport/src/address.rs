@@ -28,6 +28,14 @@ impl Address {
         }
     }
 
+    /// The IP address, unless this is a host name.
+    pub fn ip(&self) -> Option<IpAddr> {
+        match &self.0 {
+            Form::Ip(address) => Some(address.ip()),
+            Form::Name(..) => None,
+        }
+    }
+
     /// Whether this is a loopback address, or a name that only ever stands for one.
     pub fn is_loopback(&self) -> bool {
         match &self.0 {

@@ -49,9 +49,9 @@ impl Peer {
         numbered: Option<(Rendezvous, Seat)>,
     ) -> Result<Self, Error> {
         let listener = Listener::bind(transport, address, &keys).map_err(|fault| match fault {
-            Fault::Io(error) => misconfigured(format!(
-                "cannot listen on {address}: {error}; use an address of this host that no other process has"
-            )),
+            Fault::Io(error) => {
+                misconfigured(format!("cannot listen on {address}: {error}; use a free address of this host"))
+            }
             fault => explain(fault, transport),
         })?;
         let address = listener.address();
