@@ -133,7 +133,11 @@ impl Holding {
 
     /// Whether its task waits in `lost`, and has had the time to run.
     pub(super) fn listens_since_before(&self, now: u64) -> bool {
-        self.listens.load(Relaxed) && self.host.stopped_until(Thread::Home).saturating_add(1000) < now
+        self.listens.load(Relaxed) && !self.has_just_woken(now)
+    }
+
+    pub(super) fn has_just_woken(&self, now: u64) -> bool {
+        now <= self.host.stopped_until(Thread::Home).saturating_add(1000)
     }
 
     fn is_held(&self) -> bool {

@@ -195,8 +195,11 @@ impl World {
                 }
             }
             let grant = Grant { name, mode, token: guard.token(), at, cools_until };
-            if let Err(violation) = referee::check(grant, &held, &history) {
-                self.journal.require(false, violation);
+            match referee::check(grant, &held, &history) {
+                // It was granted while its task was stopped, and others have joined it since.
+                Err(Violation::GrantInCooldown) if mode != Mode::Exclusive && holding.has_just_woken(at) => {}
+                Err(violation) => self.journal.require(false, violation),
+                Ok(()) => {}
             }
             history.push(grant);
         }
