@@ -7,9 +7,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use turnlock_testkit::process::ScratchDir;
 
-use crate::command::{build_dir, cargo, run, workspace};
+use crate::command::{cargo, run, workspace};
 
 const FEATURES: [&str; 7] = ["", "sqlite", "redis", "postgres", "mysql", "peers", "metrics"];
+
+/// New for each run: Cargo takes a package or a git checkout of one version for unchanged.
+const TARGET: &str = "target";
 
 const PROGRAM: &str = r#"fn main() -> Result<(), turnlock::Error> {
     let guard = turnlock::blocking::connect("sqlite://locks.db")?.lock("x").wait()?;
@@ -48,10 +51,12 @@ fn unpack(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let entries = fs::read_dir(workspace().join("crates"))?;
     let names =
         entries.map(|entry| Ok(entry?.file_name().display().to_string())).collect::<Result<Vec<_>>>()?;
-    run(cargo(&["package", "--allow-dirty"]).args(names.iter().flat_map(|name| ["--package", name])))?;
+    let target = folder.join(TARGET);
+    let packages = names.iter().flat_map(|name| ["--package", name]);
+    run(cargo(&["package", "--allow-dirty", "--target-dir"]).arg(&target).args(packages))?;
     let unpack = |name: String| {
         let stem = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
-        let package = build_dir()?.with_file_name("package").join(format!("{stem}.crate"));
+        let package = target.join("package").join(format!("{stem}.crate"));
         run(Command::new("tar").arg("-xmf").arg(package).arg("-C").arg(folder))?;
         for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
             ensure!(folder.join(&stem).join(file).is_file(), "the package {name} has no {file}");
@@ -64,7 +69,7 @@ fn unpack(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
 /// In a new `folder`, installs the command from `source`, and builds a program with the facade as `dependency`.
 fn try_out(folder: &Path, config: &[String], source: &[&str], dependency: &str) -> Result<()> {
     fs::create_dir_all(folder.join("src"))?;
-    let target = build_dir()?.with_file_name("outside");
+    let target = folder.with_file_name(TARGET);
     let outside = |args: &[&str]| {
         let mut command = cargo(args);
         command.args(config).current_dir(folder).env("CARGO_TARGET_DIR", &target);
