@@ -5,6 +5,8 @@ use turnlock_core::{Error, ErrorKind};
 use crate::failure::{self, with_fix};
 
 pub(super) const READ_ONLY_FIX: &str = "locks need the primary, and a user that may write";
+pub(super) const SCHEMA_FIX: &str =
+    "have an administrator run what `turnlock schema postgres --user USER` prints";
 
 pub(super) fn code(error: &sqlx::Error) -> String {
     error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned()
@@ -26,10 +28,7 @@ pub(super) fn explain(error: sqlx::Error) -> Error {
             "grant USAGE on it and put it on the search_path, or for separate locks run what `turnlock schema postgres` prints",
         ),
         "3F000" => (ErrorKind::Misconfigured, "give the user a search_path with a schema that exists"),
-        "42501" => (
-            ErrorKind::Refused,
-            "have an administrator run what `turnlock schema postgres --user USER` prints",
-        ),
+        "42501" => (ErrorKind::Refused, SCHEMA_FIX),
         "25006" => (ErrorKind::Refused, READ_ONLY_FIX),
         "0A000" if said("recovery") => (ErrorKind::Refused, READ_ONLY_FIX),
         "53100" | "53200" => (ErrorKind::Refused, "free some disk space or memory on the server"),

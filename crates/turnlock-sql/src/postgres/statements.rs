@@ -8,7 +8,7 @@ use turnlock_core::{Error, Finding};
 
 use super::connection::Connection;
 use super::connection::Parameter::{self, Blob, Blobs, Int, Ints, Text};
-use super::errors::{code, explain};
+use super::errors::{SCHEMA_FIX, code, explain};
 use crate::failure::unencrypted;
 use crate::swap::{Change, Database, Reservation, Reset, Select, Snapshot, Sweep, Write, Written};
 
@@ -170,8 +170,7 @@ impl Database for Postgres {
         for (version, is_private, missing) in about {
             findings.push(Finding::ok("version", format!("PostgreSQL {version}")));
             findings.push(missing.map_or(Finding::ok("rights", "the tables are writable"), |missing| {
-                let fix = "have an administrator run what `turnlock schema postgres --user USER` prints";
-                Finding::error("rights", format!("the user lacks {missing}"), fix)
+                Finding::error("rights", format!("the user lacks {missing}"), SCHEMA_FIX)
             }));
             findings.extend(
                 (!is_private && self.connection.is_direct()).then(|| unencrypted("sslmode=verify-full")),
